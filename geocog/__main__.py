@@ -1,0 +1,5 @@
+import sys
+
+from geocog.cli import main
+
+sys.exit(main())

@@ -1,0 +1,105 @@
+"""The command line's arguments."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from geocog import __version__
+from geocog.ros.graph import ARGUMENTS, PLANNERS
+from geocog.scene.errors import ConfigError
+
+_BUNDLE = "bundle folder or hub id"
+_BACKEND = "auto (the default), eager, onnx-int8, onnx-fp32, tensorrt-fp16, cuda-graphs-bf16, ..."
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}; see {self.prog} --help")
+
+    def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        """Unlike `parse_args`, takes `settings` on both sides of an option."""
+        arguments, rest = self.parse_known_args(argv)
+        if rest and ("settings" not in arguments or any(word.startswith("-") for word in rest)):
+            self.error(f"unrecognised arguments: {' '.join(rest)}")
+        if rest:
+            arguments.settings += rest
+        return arguments
+
+
+def _role_and_topic(text: str) -> tuple[str, str]:
+    role, equals, topic = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("give ROLE=NAME, such as odometry=/odom")
+    return role, "/" + topic.lstrip("/")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def _drive_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scene", help="which scene of a dataset")
+    parser.add_argument(
+        "--topic",
+        type=_role_and_topic,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="a bag's topic for front, front_info, odometry or command, where several fit",
+    )
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="geocog", description="Vision-language-action planners for ROS 2.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    inspect = command("inspect", "show what a bag, dataset or bundle holds and how it will be read")
+    inspect.add_argument("path", type=Path)
+    inspect.add_argument("--json", action="store_true")
+    _drive_options(inspect)
+
+    convert = command("convert", "write a dataset scene as an MCAP bag")
+    convert.add_argument("source", type=Path)
+    convert.add_argument("out", type=Path, help="a new bag folder, or a file that ends in .mcap")
+    _drive_options(convert)
+
+    replay = command("replay", "plan over a bag or dataset scene, and score the plans")
+    replay.add_argument("drive", type=Path)
+    replay.add_argument("--bundle", required=True, help=f"{_BUNDLE}, or constant-velocity")
+    replay.add_argument("--out", type=Path, default=Path("out/replay"), help="default: out/replay")
+    replay.add_argument("--ros", action="store_true", help="through the real node, in lock-step")
+    replay.add_argument("--backend", default="auto", help=_BACKEND)
+    _drive_options(replay)
+
+    up = command("up", "start the nodes of a launch file, without ros2 launch")
+    up.add_argument("planner", choices=PLANNERS)
+    up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help=", ".join(ARGUMENTS))
+    up.add_argument("--bundle", help="the same as bundle:=")
+
+    train = command("train", "train a bundle from a recipe")
+    train.add_argument("recipe", help="a YAML file, or a shipped recipe such as geocot-small")
+    train.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="e.g. stages.0.epochs=3")
+    train.add_argument("--data", type=Path, help="a bag or dataset, in place of the recipe's")
+    train.add_argument("--out", type=Path, required=True, help="a new folder for the bundle")
+    _drive_options(train)
+
+    build = command("build", "compile a bundle and check it against eager torch, ahead of time")
+    build.add_argument("--bundle", required=True, help=_BUNDLE)
+    build.add_argument("--backend", default="auto", help=_BACKEND)
+
+    bench = command("bench", "time each back end beside two eager generate calls")
+    bench.add_argument("drive", type=Path, nargs="?", help="default: drawn frames")
+    bench.add_argument("--bundle", help=f"{_BUNDLE}; default: random weights of --size")
+    bench.add_argument("--size", choices=("nano", "small"), default="small")
+    bench.add_argument("--backend", action="append", default=[], help="default: all that run here")
+    bench.add_argument("--frames", type=_positive, default=10, help="default: 10")
+    bench.add_argument("--json", action="store_true")
+    _drive_options(bench)
+    return parser

@@ -1,0 +1,18 @@
+import argparse
+
+from geocog.scene.errors import ConfigError
+from geocog_training.recipe import Data, load_recipe
+
+
+def run(arguments: argparse.Namespace) -> None:
+    recipe = load_recipe(arguments.recipe, arguments.settings)
+    if arguments.data:
+        scenes = tuple(arguments.scene.split(",")) if arguments.scene else ()
+        data = Data(path=arguments.data, scenes=scenes, topics=dict(arguments.topic))
+        recipe = recipe.model_copy(update={"data": (data,)})
+    elif arguments.scene or arguments.topic:
+        raise ConfigError("--scene and --topic go with --data")
+    from geocog_training.train import train  # Slow, so a mistake in the recipe is found first.
+
+    bundle = train(recipe, arguments.out)
+    print(f"wrote bundle {bundle.id} to {arguments.out}")

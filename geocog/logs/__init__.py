@@ -1,0 +1,1 @@
+"""Recordings of every kind, read as one `Drive` type."""

@@ -1,0 +1,62 @@
+"""ROS messages as bytes, without ROS. Bags and nodes both go through here."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+from geocog import SHARE
+from geocog.scene.errors import MessageError
+from geocog.scene.poses import SECOND_NS
+
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+ODOMETRY = "nav_msgs/msg/Odometry"
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
+PATH = "nav_msgs/msg/Path"
+DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+COMMAND = "geocog_ros/msg/Command"
+PLAN = "geocog_ros/msg/Plan"
+REGIONS = "geocog_ros/msg/Regions"
+RECEIPT = "geocog_ros/msg/Receipt"
+
+TF_STATIC = "/tf_static"
+
+
+@functools.cache
+def typestore() -> Typestore:
+    store = get_typestore(Stores.ROS2_JAZZY)
+    for path in sorted((SHARE / "msg").glob("*.msg")):
+        definition = path.read_text(encoding="utf-8")
+        store.register(get_types_from_msg(definition, f"geocog_ros/msg/{path.stem}"))
+    return store
+
+
+def make(name: str) -> Callable[..., Any]:
+    """The class of `package/msg/Name`, or of `package/Name`."""
+    package, *_, kind = name.split("/")
+    return typestore().types[f"{package}/msg/{kind}"]
+
+
+def serialise(message: Any) -> bytes:
+    return bytes(typestore().serialize_cdr(message, message.__msgtype__))
+
+
+def deserialise(data: bytes, kind: str) -> Any:
+    try:
+        return typestore().deserialize_cdr(data, kind)
+    except SerdeError as error:
+        raise MessageError(f"a {kind} message is corrupt: {error}") from None
+
+
+def header(stamp_ns: int, frame: str) -> Any:
+    stamp = make("builtin_interfaces/Time")(*divmod(stamp_ns, SECOND_NS))
+    return make("std_msgs/Header")(stamp, frame)
+
+
+def nanoseconds(time: Any) -> int:
+    return int(time.sec * SECOND_NS + time.nanosec)

@@ -1,0 +1,87 @@
+"""Writes MCAP bags that ROS 2 can play."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rosbags import interfaces
+from rosbags.rosbag2 import StoragePlugin, Writer
+
+from geocog.logs import wire
+from geocog.logs.drive import Drive, Failure
+from geocog.logs.input_messages import to_message, topic_of, transforms_message
+from geocog.scene.errors import DriveError
+from geocog.scene.images import CameraImage
+from geocog.scene.rig import Lens, Mount
+
+_NEVER = interfaces.QosTime(0, 0)
+_LATCHED = interfaces.Qos(
+    interfaces.QosHistory.KEEP_LAST,
+    1,
+    interfaces.QosReliability.RELIABLE,
+    interfaces.QosDurability.TRANSIENT_LOCAL,
+    _NEVER,
+    _NEVER,
+    interfaces.QosLiveliness.AUTOMATIC,
+    _NEVER,
+    False,
+)
+
+
+@contextlib.contextmanager
+def bag_writer(path: Path) -> Iterator[Callable[[str, int, Any], None]]:
+    """Gives a function of topic, time and message. The bag appears whole or not at all.
+
+    A `path` that ends in `.mcap` becomes a bare file, and any other a bag folder.
+    """
+    if path.exists():
+        raise DriveError(f"{path} already exists; choose another name for the bag")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        folder = Path(scratch, path.stem)
+        # Version 8 is the newest that Humble reads.
+        with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+            connections: dict[str, interfaces.Connection] = {}
+
+            def write(topic: str, stamp_ns: int, message: Any) -> None:
+                if topic not in connections:
+                    connections[topic] = writer.add_connection(
+                        topic,
+                        message.__msgtype__,
+                        typestore=wire.typestore(),
+                        offered_qos_profiles=[_LATCHED] if topic == wire.TF_STATIC else [],
+                    )
+                writer.write(connections[topic], stamp_ns, wire.serialise(message))
+
+            yield write
+        (next(folder.glob("*.mcap")) if path.suffix == ".mcap" else folder).rename(path)
+
+
+def write_drive(drive: Drive, path: Path) -> list[Failure]:
+    """Write all that a planner reads of `drive`, and return the images that could not be read."""
+    mounts: dict[str, Mount] = {}
+    lenses: dict[str, Lens] = {}
+    failures, moved = [], False
+    with bag_writer(path) as write:
+        for event in drive.events(list(drive.frames)):
+            if isinstance(event, Failure):
+                failures.append(event)
+            elif isinstance(event, Mount):
+                mounts[event.child], moved = event, True
+            elif isinstance(event, Lens):
+                lenses[event.camera] = event
+            else:
+                if moved:
+                    # A late subscriber gets the last message only, so each holds all mounts.
+                    write(wire.TF_STATIC, event.stamp_ns, transforms_message([*mounts.values()]))
+                    moved = False
+                frame = ""
+                if isinstance(event, CameraImage) and event.camera in lenses:
+                    lens = dataclasses.replace(lenses[event.camera], stamp_ns=event.stamp_ns)
+                    write(topic_of(lens, ""), lens.stamp_ns, to_message(lens))
+                    frame = lens.frame
+                write(topic_of(event, ""), event.stamp_ns, to_message(event, frame))
+    return failures

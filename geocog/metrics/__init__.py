@@ -1,0 +1,1 @@
+"""Scores of plans against what was driven."""

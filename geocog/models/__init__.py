@@ -1,0 +1,1 @@
+"""The networks, in plain torch, and the torch-free descriptions of them."""

@@ -1,0 +1,143 @@
+"""Prompts and answers as data: a template is a sequence of parts with named values."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from geocog.scene.schema import Schema
+
+Values = Mapping[str, Any]
+
+
+class Text(Schema):
+    kind: Literal["text"] = "text"
+    text: str
+
+    def write(self, known: dict[str, Any]) -> str:
+        return self.text
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
+        return at + len(self.text) if text.startswith(self.text, at) else None
+
+
+class Choice(Schema):
+    kind: Literal["choice"] = "choice"
+    name: str
+    options: tuple[str, ...] = Field(min_length=1)
+
+    def write(self, known: dict[str, Any]) -> str:
+        return self.options[self.options.index(known[self.name])]
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
+        if not (found := [option for option in self.options if text.startswith(option, at)]):
+            return None
+        known[self.name] = max(found, key=len)
+        return at + len(known[self.name])
+
+
+class Number(Schema):
+    """Decimal digits, clipped to `maximum` in magnitude. A signed number always shows its sign."""
+
+    kind: Literal["number"] = "number"
+    name: str
+    maximum: float = Field(gt=0, lt=1e6)
+    signed: bool = True
+    decimals: int = Field(default=2, ge=1, le=6)
+
+    def write(self, known: dict[str, Any]) -> str:
+        value = min(max(known[self.name], -self.maximum if self.signed else 0), self.maximum)
+        # Adding zero turns -0.0 into 0.0.
+        known[self.name] = value = round(float(value), self.decimals) + 0.0
+        return f"{value:{'+' if self.signed else ''}.{self.decimals}f}"
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
+        if not (found := re.compile(rf"[+-]?\d+\.\d{{{self.decimals}}}").match(text, at)):
+            return None
+        known[self.name] = float(found[0])
+        return found.end()
+
+
+class Level(Schema):
+    """One token for a number: `low + step * index`, added to the value named `after`, if any."""
+
+    kind: Literal["level"] = "level"
+    name: str
+    low: float
+    step: float = Field(gt=0)
+    count: int = Field(gt=1, le=65536)
+    after: str | None = None
+
+    @staticmethod
+    def token(index: int) -> str:
+        return f"<level{index}>"
+
+    def _base(self, known: dict[str, Any]) -> float:
+        return self.low + (float(known[self.after]) if self.after else 0.0)
+
+    def write(self, known: dict[str, Any]) -> str:
+        # `known` holds rounded values, so rounding errors do not add up along a trajectory.
+        base = self._base(known)
+        index = min(max(round((known[self.name] - base) / self.step), 0), self.count - 1)
+        known[self.name] = base + self.step * index
+        return self.token(index)
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
+        if not (found := re.compile(r"<level(\d+)>").match(text, at)):
+            return None
+        known[self.name] = self._base(known) + self.step * int(found[1])
+        return found.end()
+
+
+class Slot(Schema):
+    """`count` rows of the feature table from `first`, in place of token embeddings.
+
+    `columns` is the width of an image's token grid, and 0 for any other features.
+    """
+
+    kind: Literal["slot"] = "slot"
+    first: int = Field(ge=0)
+    count: int = Field(gt=0, le=65536)
+    columns: int = Field(default=0, ge=0)
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first, self.first + self.count)
+
+    def write(self, known: dict[str, Any]) -> "Slot":
+        return self
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int:
+        return at
+
+
+Part = Annotated[Text | Choice | Number | Level | Slot, Field(discriminator="kind")]
+Template = tuple[Part, ...]
+
+
+def render(template: Sequence[Part], values: Values) -> Iterator[str | Slot]:
+    """The stretches of text, and the slots between them."""
+    known, text = dict(values), ""
+    for part in template:
+        if isinstance(written := part.write(known), str):
+            text += written
+        else:
+            yield from (text, written)
+            text = ""
+    yield text
+
+
+def parse(template: Sequence[Part], text: str) -> dict[str, Any]:
+    """The values that `text`, a rendering or the start of one, holds in full."""
+    known: dict[str, Any] = {}
+    at = 0
+    for part in template:
+        if (end := part.read(text, at, known)) is None:
+            break
+        at = end
+    return known
+
+
+def slots(template: Sequence[Part]) -> list[Slot]:
+    return [part for part in template if isinstance(part, Slot)]

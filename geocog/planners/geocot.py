@@ -1,0 +1,82 @@
+"""GeoCoTDrive from an observation to a plan, in one context."""
+
+import dataclasses
+
+import numpy as np
+
+from geocog.models import geocot_text as text
+from geocog.models.geocot_language import GeoCotLanguage
+from geocog.planners.base import Planner, Stopwatch
+from geocog.planners.drafts import TrajectoryDraft, carried_forward
+from geocog.runtime.backends.base import Backend
+from geocog.runtime.decoder import Chooser, Decoder, Draft, greedy
+from geocog.scene.observation import Observation
+from geocog.scene.plan import Plan
+from geocog.scene.views import Warp
+
+
+class GeoCotPlanner(Planner):
+    """`drafting` changes the speed, not the plans."""
+
+    def __init__(self, backend: Backend, drafting: bool = True) -> None:
+        bundle = backend.bundle
+        self._config = config = bundle.manifest.model
+        self.cameras, self.backend, self.bundle_id = config.cameras, backend.name, bundle.id
+        self._drafting = drafting
+        self._backend, self._warp = backend, Warp(config.camera)
+        self._language = language = GeoCotLanguage(config, bundle.tokenizer)
+        self._vision, self._geometry, self._regions = map(
+            backend.stage, ("vision", "geometry", "regions")
+        )
+        self._decoder = Decoder(backend, language.codec, language.positions, language.choices)
+        self.reset()
+
+    def reset(self) -> None:
+        config = self._config
+        self._previous: Plan | None = None
+        self._grounding = self._language.codec.encode(
+            config.grounding, text.region_values([], config.regions)
+        )
+        self._decoder.reset()
+
+    def plan(self, observation: Observation, choose: Chooser = greedy) -> Plan:
+        config, language, decoder = self._config, self._language, self._decoder
+        stopwatch, times_s = Stopwatch(self._backend.wait), np.array(config.times_s)
+        image = self._warp(observation.cameras[config.camera.name])[None]
+        decoder.start(language.prompt(observation))
+        stopwatch.lap("input")
+
+        decoder.features[config.image_slot.rows] = self._vision(image)[0][0]
+        stopwatch.lap("vision")
+
+        draft: Draft | None = (lambda _: self._grounding) if self._drafting else None
+        self._grounding = decoder.generate(language.grounding, draft, choose)
+        values = language.codec.decode(config.grounding, self._grounding)
+        stopwatch.lap("grounding")
+
+        boxes = text.boxes_of(values, config.regions).astype(np.float32)[None]
+        (tokens,) = self._regions(self._geometry(image)[0], boxes)
+        decoder.features[config.geometry_slot.rows] = tokens[0]
+        stopwatch.lap("geometry")
+
+        if self._drafting:
+            expected = carried_forward(self._previous, observation.ego, times_s)
+            draft = TrajectoryDraft(language, expected)
+        trajectory = decoder.generate(language.trajectory, draft, choose)
+        poses = text.poses_of(language.codec.decode(config.trajectory, trajectory), len(times_s))
+        stopwatch.lap("trajectory")
+
+        regions = tuple(
+            dataclasses.replace(region, box_px=tuple(self._warp.source_box(np.array(region.box))))
+            for region in text.regions_of(values, config.regions)
+        )
+        self._previous = Plan(
+            observation.ego,
+            times_s,
+            poses,
+            regions,
+            answer=language.codec.text(self._grounding + trajectory),
+            passes=decoder.passes,
+            latency_ms=stopwatch.latency_ms(),
+        )
+        return self._previous

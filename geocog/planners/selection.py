@@ -1,0 +1,146 @@
+"""Chooses the fastest back end that agrees with eager torch on this machine, and remembers it."""
+
+import functools
+import hashlib
+import importlib.metadata
+import logging
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+
+import geocog
+from geocog.runtime.backends import registry
+from geocog.runtime.backends.base import Backend
+from geocog.runtime.bundle import Bundle
+from geocog.scene.errors import BackendError
+from geocog.scene.schema import Schema
+
+_log = logging.getLogger(__name__)
+_VERDICT = "verdict.json"
+
+
+class Verdict(Schema):
+    """The outcome of a parity check, stored beside the files that it vouches for."""
+
+    backend: str
+    distance: float
+    limit: float
+    plan_ms: float
+    reference_ms: float
+    file_sizes: dict[str, int]
+
+    @property
+    def passed(self) -> bool:
+        return self.distance <= self.limit
+
+    def __str__(self) -> str:
+        return (
+            f"{self.backend} {'passed' if self.passed else 'failed'} its parity check (distance "
+            f"{self.distance:.1e}, limit {self.limit:.0e}); {self.plan_ms:.0f} ms a plan"
+        )
+
+    def write(self, folder: Path) -> None:
+        (folder / _VERDICT).write_text(self.model_dump_json(), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Verdict | None":
+        """None unless the verdict and all its files are there in full."""
+        try:
+            verdict = cls.model_validate_json((folder / _VERDICT).read_bytes())
+            sizes = {name: (folder / name).stat().st_size for name in verdict.file_sizes}
+        except (OSError, ValueError):
+            return None
+        return verdict if sizes == verdict.file_sizes else None
+
+
+def processor_name() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+    return found[1] if found else platform.machine()
+
+
+@functools.cache
+def _environment() -> str:
+    """A hash of all that a compiled stage and its verdict depend on, besides the bundle."""
+    cpu = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    features = sorted(set(re.findall(r"(?m)^(?:flags|Features)\s*:.*", cpu)))
+    versions = sorted(
+        f"{package.name} {package.version}"
+        for package in importlib.metadata.distributions()
+        if re.match(r"torch$|transformers$|onnx|tensorrt", package.name or "")
+    )
+    digest = hashlib.sha256(repr((features, registry.gpu_name(), versions)).encode())
+    root = Path(geocog.__file__).parent
+    for source in sorted([*root.glob("models/*.py"), *root.glob("runtime/backends/*.py")]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _folder(bundle: Bundle, name: str) -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    root = Path(os.environ.get("GEOCOG_CACHE") or user_cache / "geocog")
+    return root / bundle.id / _environment() / name
+
+
+def verify(bundle: Bundle, name: str) -> Verdict:
+    """Compile and check `name`, unless that has been done.
+
+    A child process does it, so that the memory goes back and a crashing compiler is only an error.
+    """
+    if reason := registry.obstacle(name):
+        raise BackendError(f"{name} cannot run here: {reason}")
+    folder = _folder(bundle, name)
+    if verdict := Verdict.read(folder):
+        return verdict
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(f"{folder}.lock"):
+        if verdict := Verdict.read(folder):
+            return verdict
+        _log.info("compiling %s and checking it against eager torch, once for this bundle", name)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        command = [sys.executable, "-m", "geocog.planners.parity", name, bundle.path, folder]
+        child = subprocess.run(command, capture_output=True, text=True, check=False)
+        if not (verdict := Verdict.read(folder)):
+            (log := folder / "build.log").write_text(child.stdout + child.stderr, encoding="utf-8")
+            cause = (child.stderr.strip() or f"exit status {child.returncode}").splitlines()[-1]
+            raise BackendError(f"{name} did not build: {cause} (details are in {log})")
+    _log.info("%s", verdict)
+    return verdict
+
+
+def _fastest(bundle: Bundle) -> str:
+    """Slower groups are only built if all of a faster one fail: each build takes minutes."""
+    narrow_gpu = [name for name in registry.GPU if registry.precision_of(name) != "fp32"]
+    wide_gpu = [name for name in registry.GPU if name not in narrow_gpu]
+    for group in (narrow_gpu, wide_gpu, registry.CPU):
+        verdicts = []
+        for name in group:
+            if registry.obstacle(name) is None:
+                try:
+                    verdicts.append(verify(bundle, name))
+                except BackendError as error:
+                    _log.warning("%s", error)
+        if passed := [verdict for verdict in verdicts if verdict.passed]:
+            best = min(passed, key=lambda verdict: verdict.plan_ms)
+            return best.backend if best.plan_ms < best.reference_ms else registry.REFERENCE
+    return registry.REFERENCE
+
+
+def choose_backend(bundle: Bundle, name: str = registry.AUTO) -> str:
+    """The name of a back end that is compiled and has passed its check."""
+    if name == registry.AUTO:
+        return _fastest(bundle)
+    if name != registry.REFERENCE and not (verdict := verify(bundle, name)).passed:
+        raise BackendError(f"{verdict}; choose another back end, or {registry.AUTO}")
+    return name
+
+
+def select_backend(bundle: Bundle, name: str = registry.AUTO) -> Backend:
+    chosen = choose_backend(bundle, name)
+    return registry.create(chosen, bundle, _folder(bundle, chosen))

@@ -1,0 +1,1 @@
+"""Plans over a recording, and scores the plans."""

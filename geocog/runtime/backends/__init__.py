@@ -1,0 +1,1 @@
+"""Back ends turn a model's stages into callables."""

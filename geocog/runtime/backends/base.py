@@ -1,0 +1,92 @@
+"""What every back end offers to a planner."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from geocog.scene.poses import Floats
+from geocog.scene.schema import Schema
+
+if TYPE_CHECKING:
+    from geocog.models.stages import Stage
+    from geocog.runtime.bundle import Bundle
+
+# A numpy array, or a tensor on the back end's device. Planners only slice and assign these.
+Array = Any
+
+
+class TensorSpec(Schema):
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class StageSpec(Schema):
+    """A `Stage` without its module, so that a compiled stage loads without the model."""
+
+    inputs: dict[str, TensorSpec]
+    per_token: tuple[str, ...]
+    max_tokens: int
+    cache_shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, stage: "Stage") -> "StageSpec":
+        inputs = {
+            name: TensorSpec(shape=tuple(value.shape), dtype=str(value.dtype).split(".")[1])
+            for name, value in stage.inputs.items()
+        }
+        return cls(
+            inputs=inputs,
+            per_token=stage.per_token,
+            max_tokens=stage.max_tokens,
+            cache_shape=stage.cache_shape,
+        )
+
+    @classmethod
+    def read(cls, graph: Path) -> "StageSpec":
+        return cls.model_validate_json(graph.with_suffix(".json").read_bytes())
+
+    def write(self, graph: Path) -> None:
+        graph.with_suffix(".json").write_text(self.model_dump_json(), encoding="utf-8")
+
+    def shape(self, name: str, tokens: int) -> tuple[int, ...]:
+        shape = self.inputs[name].shape
+        return (*shape[:-1], tokens) if name in self.per_token else shape
+
+
+class Runner(ABC):
+    """A stage with its own cache. Its outputs hold until its next call."""
+
+    spec: StageSpec
+
+    @abstractmethod
+    def __call__(self, *inputs: Array) -> tuple[Array, ...]: ...
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Zero the cache."""
+
+
+class Backend(ABC):
+    """`token_cost` is what one more token adds to a language pass, as a fraction of a pass."""
+
+    token_cost: float
+
+    def __init__(self, name: str, precision: str, bundle: "Bundle", folder: Path) -> None:
+        self.name, self.precision, self.bundle, self.folder = name, precision, bundle, folder
+
+    def compile(self) -> None:  # noqa: B027 (most back ends have files to write, not all)
+        """Write to `folder` whatever `stage` needs."""
+
+    @abstractmethod
+    def stage(self, name: str) -> Runner: ...
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        """A float32 buffer where the stages can read it."""
+
+    @abstractmethod
+    def host(self, array: Array) -> Floats:
+        """A copy in host memory."""
+
+    def wait(self) -> None:  # noqa: B027 (only a GPU works in the background)
+        """Return once the work asked for so far is done."""

@@ -1,0 +1,64 @@
+"""Plain torch: the reference that the other back ends are checked against."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from geocog.models.stages import Stage, place
+from geocog.runtime.backends.base import Array, Backend, Runner, StageSpec
+from geocog.scene.poses import Floats
+
+Function = Callable[..., Sequence[Tensor]]
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class TorchRunner(Runner):
+    """Runs a function of tensors, and writes what it returns last into the cache, if any."""
+
+    def __init__(self, spec: StageSpec, function: Function, device: str, dtype: torch.dtype):
+        self.spec, self._function, self._device = spec, function, device
+        self._cache = torch.zeros(spec.cache_shape, dtype=dtype, device=device)
+
+    def __call__(self, *inputs: Array) -> tuple[Array, ...]:
+        return self._run([torch.as_tensor(value, device=self._device) for value in inputs])
+
+    def clear(self) -> None:
+        self._cache.zero_()
+
+    @torch.no_grad()
+    def _run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        if not self.spec.cache_shape:
+            return tuple(self._function(*inputs))
+        *outputs, written = self._function(*inputs, self._cache)
+        start = inputs[list(self.spec.inputs).index("start")]
+        rows = start + torch.arange(written.shape[2], device=self._device)
+        self._cache.index_copy_(2, rows.clamp(max=self._cache.shape[2] - 1), written)
+        return tuple(outputs)
+
+
+class Eager(Backend):
+    device = "cpu"
+    token_cost = 0.05
+    runner: type[TorchRunner] = TorchRunner
+
+    def _placed_stages(self, device: str) -> dict[str, Stage]:
+        model = self.bundle.load_model()
+        place(model, device, DTYPES[self.precision])
+        return model.stages()
+
+    @cached_property
+    def _stages(self) -> dict[str, Stage]:
+        return self._placed_stages(self.device)
+
+    def stage(self, name: str) -> Runner:
+        stage = self._stages[name]
+        return self.runner(StageSpec.of(stage), stage.module, self.device, DTYPES[self.precision])
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return torch.zeros(shape, device=self.device)
+
+    def host(self, array: Array) -> Floats:
+        return array.to("cpu", copy=True).numpy()

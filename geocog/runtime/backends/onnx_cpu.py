@@ -1,0 +1,78 @@
+"""ONNX Runtime on the CPU. Once compiled, it needs neither torch nor the model."""
+
+import os
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from geocog.runtime.backends.base import Array, Backend, Runner, StageSpec
+from geocog.scene.poses import Floats
+
+
+class OnnxRunner(Runner):
+    """Each layer's keys and values are bound as both input and output, and updated in place."""
+
+    def __init__(self, spec: StageSpec, session: Any) -> None:
+        self.spec, self._session = spec, session
+        self._binding = session.io_binding()
+        self._cache = np.zeros(spec.cache_shape or 0, np.float32)
+        inputs, outputs = (
+            [value.name for value in values]
+            for values in (session.get_inputs(), session.get_outputs())
+        )
+        self._outputs = outputs[: len(outputs) - len(self._cache)]
+        self._bind_outputs()
+        pairs = zip(inputs[len(spec.inputs) :], outputs[len(self._outputs) :], strict=True)
+        for (before, after), layer in zip(pairs, self._cache, strict=True):
+            place = ("cpu", 0, np.float32, (1, *layer.shape), layer.ctypes.data)
+            self._binding.bind_input(before, *place)
+            self._binding.bind_output(after, *place)
+
+    def _bind_outputs(self) -> None:
+        """Afresh for each run, since their shapes follow the number of tokens."""
+        for name in self._outputs:
+            self._binding.bind_output(name)
+
+    def __call__(self, *inputs: Array) -> tuple[Array, ...]:
+        specs = self.spec.inputs
+        # The binding holds addresses only, so these must live until the run ends.
+        arrays = [
+            np.ascontiguousarray(a, specs[n].dtype) for n, a in zip(specs, inputs, strict=True)
+        ]
+        for name, array in zip(specs, arrays, strict=True):
+            self._binding.bind_cpu_input(name, array)
+        self._bind_outputs()
+        self._session.run_with_iobinding(self._binding)
+        values = self._binding.get_outputs_as_ortvaluevector()
+        return tuple(np.array(values[index].numpy()) for index in range(len(self._outputs)))
+
+    def clear(self) -> None:
+        self._cache.fill(0)
+
+
+class OnnxCpu(Backend):
+    token_cost = 0.08
+
+    def compile(self) -> None:
+        from geocog.runtime.backends.onnx_compile import compile_stage
+
+        for name, stage in self.bundle.load_model().stages().items():
+            compile_stage(stage, self.precision, self.folder / f"{name}.onnx")
+
+    def stage(self, name: str) -> Runner:
+        path = self.folder / f"{name}.onnx"
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        # The default counts the host's cores, even in a container or under taskset.
+        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
+        # Otherwise an idle stage's threads spin on the cores that the next stage needs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return OnnxRunner(StageSpec.read(path), session)
+
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def host(self, array: Array) -> Floats:
+        return np.array(array)

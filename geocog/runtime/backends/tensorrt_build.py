@@ -1,0 +1,72 @@
+"""Builds TensorRT engines. With TensorRT-RTX this needs no GPU."""
+
+import importlib
+import importlib.util
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+from geocog.models.stages import Stage
+from geocog.runtime.backends.base import StageSpec
+from geocog.runtime.backends.export import export
+from geocog.scene.errors import BackendError
+
+# Operators that the stages may use, all of which TensorRT 10.3 (JetPack 6.2) supports. Newer
+# parsers accept more, so that a build elsewhere proves nothing without this list.
+OPERATORS = frozenset(
+    """Abs Add And Cast Clip Concat Constant ConstantOfShape Conv Cos Div Equal Erf Exp Expand
+    Flatten Gather GatherElements GatherND Gelu Gemm Greater GreaterOrEqual GridSample Identity
+    LayerNormalization Less LessOrEqual Log MatMul Max Min Mul Neg Not Or Pad Pow Range Reciprocal
+    ReduceMax ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt
+    Squeeze Sub Tanh Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
+)
+
+
+def library() -> Any:
+    """TensorRT, or else TensorRT-RTX, whose interface is the same."""
+    for name in ("tensorrt", "tensorrt_rtx"):
+        if importlib.util.find_spec(name):
+            return importlib.import_module(name)
+    raise BackendError("TensorRT is not installed")
+
+
+def check_operators(model: ir.Model) -> None:
+    for node in model.graph:
+        mode = node.attributes.get_string("mode", "")
+        if node.domain or node.op_type not in OPERATORS or mode == "cubic":
+            raise BackendError(
+                f"TensorRT 10.3 is not known to support {node.op_type} {mode}".strip()
+            )
+
+
+def build_engine(stage: Stage, dtype: torch.dtype, path: Path) -> None:
+    """The network is strongly typed: its precision is that of the stage's parameters."""
+    trt, spec = library(), StageSpec.of(stage)
+    model = export(stage, torch.empty(spec.cache_shape, dtype=dtype) if spec.cache_shape else None)
+    check_operators(model)
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    config = builder.create_builder_config()
+    if spec.per_token:
+        profile = builder.create_optimization_profile()
+        for name in spec.per_token:
+            # Most passes are short, so the kernels are chosen for those.
+            profile.set_shape(name, *(spec.shape(name, n) for n in (1, 16, spec.max_tokens)))
+        config.add_optimization_profile(profile)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        graph = Path(scratch, "stage.onnx")
+        ir.save(model, graph, external_data="stage.weights")
+        if not parser.parse_from_file(str(graph)):
+            raise BackendError(
+                f"TensorRT cannot parse the {path.stem} stage: {parser.get_error(0)}"
+            )
+        engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        raise BackendError(f"TensorRT could not build the {path.stem} stage; see its log above")
+    path.write_bytes(engine)
+    spec.write(path)

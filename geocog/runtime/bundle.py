@@ -1,0 +1,173 @@
+"""Bundles: a folder with a manifest, a tokenizer and safetensors weights."""
+
+import hashlib
+import json
+import re
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from tokenizers import Tokenizer
+
+from geocog.models.config import GeoCotConfig
+from geocog.scene.errors import BundleError
+from geocog.scene.schema import Schema, validated
+
+if TYPE_CHECKING:
+    from geocog.models.geocot import GeoCot
+
+FORMAT_VERSION = 1
+MANIFEST, TOKENIZER, WEIGHTS = "manifest.json", "tokenizer.json", "weights.safetensors"
+
+
+class TrainingDrive(Schema):
+    """`first_ns` and `last_ns` let a replay recognise a drive under another name."""
+
+    name: str
+    frames: int
+    first_ns: int
+    last_ns: int
+    simulated: bool = False
+
+
+class Training(Schema):
+    drives: tuple[TrainingDrive, ...]
+    steps: int
+    speed_range_mps: tuple[float, float]
+    labels: str
+
+
+class Validation(Schema):
+    """Results on drives that were held out of training."""
+
+    drives: tuple[str, ...]
+    metrics: dict[str, float]
+
+
+class Manifest(Schema):
+    """`training` is None for untrained weights, `validation` for unvalidated ones."""
+
+    format_version: Literal[1]
+    model: GeoCotConfig
+    training: Training | None = None
+    validation: Validation | None = None
+    tokenizer_sha256: str
+    weights_sha256: str
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, source: str | Path) -> "Bundle":
+        """Open a folder or a hub id, and check that every file is whole."""
+        path = _locate(str(source))
+        manifest = _read_manifest(path / MANIFEST)
+        digests = {TOKENIZER: manifest.tokenizer_sha256, WEIGHTS: manifest.weights_sha256}
+        for name, digest in digests.items():
+            if not (path / name).is_file() or sha256(path / name) != digest:
+                raise BundleError(
+                    f"{path / name} is missing, cut short or altered; copy the bundle again"
+                )
+        return cls(path, manifest)
+
+    @cached_property
+    def id(self) -> str:
+        """Equal for bundles that plan alike."""
+        content = self.manifest.model_dump_json(exclude={"training", "validation"})
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.from_file(str(self.path / TOKENIZER))
+
+    def load_model(self) -> "GeoCot":
+        import safetensors.torch
+        from transformers.initialization import no_init_weights
+
+        from geocog.models.geocot import GeoCot
+
+        with no_init_weights():
+            model = GeoCot(self.manifest.model, self.tokenizer)
+        try:
+            model.load_state_dict(safetensors.torch.load_file(self.path / WEIGHTS), assign=True)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())[:300]
+            raise BundleError(
+                f"the weights in {self.path} do not fit its manifest: {cause}"
+            ) from None
+        return model.eval()
+
+
+def _locate(source: str) -> Path:
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) or path.parent.exists():
+        raise BundleError(f"there is no bundle folder {source!r}; `geocog train` writes one")
+    import huggingface_hub
+
+    try:
+        files = [MANIFEST, TOKENIZER, WEIGHTS]
+        return Path(huggingface_hub.snapshot_download(source, allow_patterns=files))
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise BundleError(
+            f"{source!r} is neither a folder nor a bundle on the hub: {cause}"
+        ) from None
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        data = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise BundleError(f"{path.parent} is not a bundle: it has no {MANIFEST}") from None
+    except (ValueError, RecursionError) as error:
+        raise BundleError(f"{path} is not valid JSON: {error}") from None
+    version = data.get("format_version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise BundleError(f"{path} has format version {version}; upgrade geocog to read it")
+    return validated(Manifest, data, path, BundleError)
+
+
+def check_free(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise BundleError(f"{path} already exists; choose another folder for the bundle")
+
+
+def save_bundle(model: "GeoCot", path: Path, training: Training | None = None) -> Bundle:
+    """Write a new bundle, all at once or not at all."""
+    import safetensors.torch
+
+    check_free(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        folder = Path(scratch, "bundle")
+        folder.mkdir()
+        model.tokenizer.save(str(folder / TOKENIZER))
+        weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+        safetensors.torch.save_file(weights, folder / WEIGHTS)
+        # safetensors writes for the owner alone, and a node may run as another user.
+        (folder / WEIGHTS).chmod((folder / TOKENIZER).stat().st_mode)
+        manifest = Manifest(
+            format_version=1,
+            model=model.config,
+            training=training,
+            tokenizer_sha256=sha256(folder / TOKENIZER),
+            weights_sha256=sha256(folder / WEIGHTS),
+        )
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        folder.rename(path)
+    return Bundle(path.resolve(), _read_manifest(path / MANIFEST))

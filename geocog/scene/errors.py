@@ -1,0 +1,47 @@
+"""One exception type a fault. A message names the cause and, where there is one, the fix."""
+
+
+class GeocogError(Exception):
+    """A fault that the user can act on. `code` is what diagnostics and reports carry."""
+
+    code = "error"
+
+
+class ImageError(GeocogError):
+    code = "bad_image"
+
+
+class CalibrationError(GeocogError):
+    code = "bad_calibration"
+
+
+class OdometryError(GeocogError):
+    code = "bad_odometry"
+
+
+class MessageError(GeocogError):
+    code = "bad_message"
+
+
+class DriveError(GeocogError):
+    code = "bad_drive"
+
+
+class BundleError(GeocogError):
+    code = "bad_bundle"
+
+
+class BackendError(GeocogError):
+    code = "backend_unavailable"
+
+
+class InferenceError(GeocogError):
+    code = "inference_failed"
+
+
+class ConfigError(GeocogError):
+    code = "bad_config"
+
+
+class RosError(GeocogError):
+    code = "ros_failure"

@@ -1,0 +1,83 @@
+"""What a planner answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from geocog.scene.ego import EgoState
+from geocog.scene.errors import InferenceError
+from geocog.scene.poses import Floats, compose
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of the image that matters to the plan.
+
+    `box` is `x1, y1, x2, y2` in fractions of the virtual camera; `box_px` bounds the same part in
+    pixels of the user's image.
+    """
+
+    category: str
+    box: tuple[float, ...]
+    box_px: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Agents:
+    """Other road users in the vehicle's frame.
+
+    `boxes` is `[n, 7]`: centre x, y, z, length, width, height, heading. `futures`, where they
+    are known, are poses `[n, steps, 3]` at the times of the plan that they go with.
+    """
+
+    ids: tuple[str, ...]
+    categories: tuple[str, ...]
+    boxes: Floats
+    futures: Floats | None = None
+
+    def corners(self) -> Floats:
+        """`[n, 8, 3]`."""
+        signs = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
+        local = signs * self.boxes[:, None, 3:6] / 2
+        turned = (local[..., 0] + 1j * local[..., 1]) * np.exp(1j * self.boxes[:, 6:])
+        return self.boxes[:, None, :3] + np.stack([turned.real, turned.imag, local[..., 2]], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Poses `[n, 3]` at `times_s` after the image, in the frame of `origin`, the ego state then."""
+
+    origin: EgoState
+    times_s: Floats
+    poses: Floats
+    regions: tuple[Region, ...] = ()
+    agents: Agents | None = None
+    answer: str = ""
+    passes: int = 0
+    latency_ms: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.poses).all():
+            raise InferenceError("the planner returned NaN or infinity")
+
+    @property
+    def stamp_ns(self) -> int:
+        return self.origin.stamp_ns
+
+    def path(self) -> tuple[Floats, Floats]:
+        """Times `[n + 1]` and world poses `[n + 1, 3]`, starting with the origin at time 0."""
+        poses = compose(self.origin.pose, np.vstack([np.zeros(3), self.poses]))
+        return np.append(0.0, self.times_s), poses
+
+    def kinematics(self) -> tuple[Floats, Floats]:
+        """Speed, negative in reverse, and acceleration at each point of `path`."""
+        times, poses = self.path()
+        steps = np.diff(poses[:, 0] + 1j * poses[:, 1])
+        direction = np.where((steps * np.exp(-1j * poses[:-1, 2])).real < 0, -1, 1)
+        travelled = np.append(0.0, np.cumsum(direction * np.abs(steps)))
+        speeds = np.gradient(travelled, times, edge_order=2)
+        # Extrapolating to the last point must not turn a stop into reversing.
+        speeds[-1] = direction[-1] * max(direction[-1] * speeds[-1], 0.0)
+        speeds[0] = self.origin.forward_mps
+        return speeds, np.gradient(speeds, times)

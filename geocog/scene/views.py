@@ -1,0 +1,105 @@
+"""Virtual cameras: the fixed pinhole views that weights assume, whatever the real cameras are."""
+
+import math
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from geocog.scene.errors import CalibrationError
+from geocog.scene.observation import CameraFrame
+from geocog.scene.poses import Floats, Pixels, apply
+from geocog.scene.rig import Calibration
+from geocog.scene.schema import Schema
+
+MIN_COVERAGE = 0.4
+
+
+class VirtualCamera(Schema):
+    """A level pinhole camera at the real camera's position, turned `yaw_deg` to the left."""
+
+    name: str
+    width: int = Field(gt=0, le=8192)
+    height: int = Field(gt=0, le=8192)
+    focal_px: float = Field(gt=0)
+    yaw_deg: float = 0.0
+    required: bool = True
+
+    @property
+    def matrix(self) -> Floats:
+        cx, cy = (self.width - 1) / 2, (self.height - 1) / 2
+        return np.array([[self.focal_px, 0, cx], [0, self.focal_px, cy], [0, 0, 1]])
+
+    def base_from_view(self, position_m: Floats) -> Floats:
+        cos, sin = math.cos(math.radians(self.yaw_deg)), math.sin(math.radians(self.yaw_deg))
+        x, y, z = position_m
+        return np.array([[sin, 0, cos, x], [-cos, 0, sin, y], [0, -1, 0, z], [0, 0, 0, 1]])
+
+    def project(self, calibration: Calibration, points_base: Floats) -> tuple[Floats, Floats]:
+        """Points `[..., 3]` as fractions `[..., 2]` of the view, and their depths."""
+        view_from_base = np.linalg.inv(self.base_from_view(calibration.base_from_camera[:3, 3]))
+        points = apply(view_from_base, points_base)
+        depth = points[..., 2]
+        slope = points[..., :2] / np.maximum(depth, 1e-6)[..., None]
+        return 0.5 + self.focal_px * slope / (self.width, self.height), depth
+
+
+class Warp:
+    """Renders one virtual camera from frames, keeping its maps while the calibration holds."""
+
+    def __init__(self, camera: VirtualCamera) -> None:
+        self.camera = camera
+        self._key: object = None
+
+    def __call__(self, frame: CameraFrame) -> Pixels:
+        """RGB `[height, width, 3]`, black where the real camera does not see."""
+        lens = frame.calibration.lens
+        key = (lens, frame.calibration.base_from_camera.tobytes())
+        if key != self._key:
+            self._prepare(frame.calibration)
+            self._key = key
+        rgb, size = frame.image.decode(self._reduction)
+        if size != (lens.width, lens.height):
+            raise CalibrationError(
+                f"the {lens.camera} image is {size[0]}x{size[1]} but its CameraInfo describes "
+                f"{lens.width}x{lens.height}; publish the CameraInfo of this image"
+            )
+        if self._reduction > 1 and rgb.shape[:2] == (lens.height, lens.width):
+            scale = 1 / self._reduction
+            rgb = np.asarray(cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA))
+        return np.asarray(cv2.remap(rgb, self._maps[0], self._maps[1], cv2.INTER_LINEAR))
+
+    def source_box(self, box: Floats) -> Floats:
+        """The pixel bounds in the last real image of `[x1, y1, x2, y2]`, fractions of the view."""
+        last = np.array([self.camera.width, self.camera.height] * 2) - 1
+        x1, y1, x2, y2 = np.rint(box * last).astype(int)
+        patch = self._source_px[y1 : y2 + 1, x1 : x2 + 1]
+        rim = np.concatenate([patch[0], patch[-1], patch[:, 0], patch[:, -1]])
+        return np.clip([rim.min(axis=0), rim.max(axis=0)], 0, self._last_px).ravel().astype(float)
+
+    def _prepare(self, calibration: Calibration) -> None:
+        lens, camera = calibration.lens, self.camera
+        view_from_base = camera.base_from_view(np.zeros(3))[:3, :3].T
+        view_from_camera = view_from_base @ calibration.base_from_camera[:3, :3]
+        fisheye = lens.model == "equidistant"
+        build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+        size, distortion = (camera.width, camera.height), np.array(lens.distortion or (0.0,) * 4)
+        maps = build(lens.matrix, distortion, view_from_camera, camera.matrix, size, cv2.CV_32FC1)
+        source_px = np.dstack(maps).astype(np.float32)
+        # OpenCV also projects rays that point behind the camera.
+        columns, rows = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
+        a, b, c = view_from_camera[:, 2] @ np.linalg.inv(camera.matrix)
+        source_px[a * columns + b * rows + c <= 0] = -100
+        last_px = np.array([lens.width, lens.height]) - 1
+        coverage = ((source_px >= 0) & (source_px <= last_px)).all(axis=2).mean()
+        if coverage < MIN_COVERAGE or view_from_camera[2, 2] < 0.5:
+            raise CalibrationError(
+                f"camera frame {lens.frame!r} does not face the bundle's {camera.name} view or is "
+                f"too narrow (it covers {coverage:.0%}; {MIN_COVERAGE:.0%} is needed); check that "
+                "this is the right camera and that its frame has optical axes (z ahead, x right)"
+            )
+        # Shrinking by a power of two first is nearly free for JPEG, and prevents aliasing.
+        self._reduction = 2 ** int(np.clip(math.log2(min(lens.focal_px) / camera.focal_px), 0, 3))
+        reduced = (source_px + 0.5) / self._reduction - 0.5
+        self._maps = cv2.convertMaps(reduced[..., 0].copy(), reduced[..., 1].copy(), cv2.CV_16SC2)
+        self._source_px, self._last_px = source_px, last_px

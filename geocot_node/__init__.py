@@ -1,0 +1,1 @@
+"""The GeoCoTDrive lifecycle node."""

@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""Runs the GeoCoTDrive node."""
+
+import sys
+
+from geocog.ros.planner_node import spin
+
+if __name__ == "__main__":
+    sys.exit(spin("geocot_node"))

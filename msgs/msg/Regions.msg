@@ -1,0 +1,3 @@
+# The image's stamp and optical frame.
+std_msgs/Header header
+Region[] regions

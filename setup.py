@@ -1,0 +1,23 @@
+"""The packages, and the requirement lists that `./run` installs from too."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+
+def requirements(*groups: str) -> list[str]:
+    files = (Path(__file__).parent / "requirements" / f"{group}.txt" for group in groups)
+    lines = (line for file in files for line in file.read_text(encoding="utf-8").splitlines())
+    return [line for line in lines if not line.startswith("#")]
+
+
+setup(
+    packages=[*find_packages(include=["geocog*", "*_node"]), "geocog_training"],
+    package_dir={"geocog_training": "training/geocog_training"},
+    package_data={
+        "geocog": ["py.typed", "report/*.j2", "share/msg/*", "share/config/*"],
+        "geocog_training": ["recipes/*.yaml"],
+    },
+    install_requires=requirements("base", "model"),
+    extras_require={group: requirements(group) for group in ("ros", "dev")},
+)

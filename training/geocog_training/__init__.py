@@ -1,0 +1,1 @@
+"""Offline training. A vehicle does not need it."""

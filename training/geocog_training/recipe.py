@@ -1,0 +1,74 @@
+"""Recipes: typed YAML files that say what to train, on what, and how."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from geocog.models.designs import GeoCotDesign
+from geocog.scene.errors import ConfigError
+from geocog.scene.schema import Schema, validated
+
+# A link to training/recipes, so that a wheel holds them too.
+RECIPES = Path(__file__).parent / "recipes"
+
+
+class Data(Schema):
+    """A bag or a dataset; of a dataset, the named scenes, or all that have images."""
+
+    path: Path
+    scenes: tuple[str, ...] = ()
+    topics: dict[str, str] = Field(default_factory=dict)
+
+
+class StageRecipe(Schema):
+    """`chain` teaches the whole answer: regions, then the trajectory behind their geometry."""
+
+    task: Literal["chain"] = "chain"
+    epochs: int = Field(gt=0)
+    batch: int = Field(default=2, gt=0)
+    learning_rate: float = Field(default=3e-4, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
+
+
+class Recipe(Schema):
+    planner: Literal["geocot"] = "geocot"
+    model: GeoCotDesign = GeoCotDesign()
+    data: tuple[Data, ...] = ()
+    stages: tuple[StageRecipe, ...] = Field(min_length=1)
+    seed: int = 0
+
+
+def _yaml(content: bytes | str, source: object) -> Any:
+    try:
+        return yaml.safe_load(content)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ConfigError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _override(data: Any, setting: str) -> None:
+    key, equals, value = setting.partition("=")
+    try:
+        *parents, last = (int(name) if name.isdigit() else name for name in key.split("."))
+        for name in parents:
+            data = data[name] if isinstance(data, list) else data.setdefault(name, {})
+        data[last] = _yaml(value, setting)
+    except (LookupError, TypeError, AttributeError):
+        equals = ""
+    if not equals:
+        raise ConfigError(f"cannot apply {setting!r}; a setting looks like stages.0.epochs=3")
+
+
+def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
+    """Read a file or a shipped recipe, and apply `dotted.key=value` settings."""
+    path = Path(name) if Path(name).is_file() else RECIPES / f"{name}.yaml"
+    if not path.is_file():
+        shipped = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
+        raise ConfigError(f"there is no recipe {name!r}; give a YAML file or one of {shipped}")
+    data = _yaml(path.read_bytes(), path)
+    for setting in settings:
+        _override(data, setting)
+    return validated(Recipe, data, path, ConfigError)
