@@ -26,9 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     first = rows[0]
     hardware = gpu_name() or f"{len(os.sched_getaffinity(0))} cores of {processor_name()}"
-    print(
-        f"{first['frames']} consecutive frames of {drive.name if drive else 'a drawn street'}, {hardware}"
-    )
+    source = drive.name if drive else "a drawn street"
+    print(f"{first['frames']} consecutive frames of {source}, {hardware}")
     print(f"{'':34}{'mean ms':>9}{'speed-up':>10}{'passes':>8}{'identical':>11}{'L2, m':>8}")
 
     def line(name: str, ms: float, passes: float, identical: str, l2_m: float | None) -> None:
@@ -45,9 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     for row in rows:
         name = row["backend"] + (", no draft" if row["name"].endswith("/no-draft") else "")
         line(name, row["ms"], row["passes"], f"{row['identical']}/{row['frames']}", row["l2_m"])
-    if first["values_changed"] is not None:
-        print(
-            f"{first['values_changed']:.0%} of an answer's values differ from the previous answer's."
-        )
+    if (changed := first["values_changed"]) is not None:
+        print(f"{changed:.0%} of an answer's values differ from the previous answer's.")
     if not first["trained"]:
         print("The weights are untrained: only the rows without a draft hold for a trained model.")

@@ -1,6 +1,7 @@
 """ROS 2 bags, MCAP or sqlite3, as drives."""
 
 import contextlib
+import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -99,8 +100,9 @@ class BagDrive(Drive):
                 rectified = names_rectified(topics.images.get(camera, ""))
                 for event in to_events(data, kinds[topic], camera, rectified):
                     # An unstamped command took effect when it was sent.
-                    unstamped = isinstance(event, Command) and not event.stamp_ns
-                    yield Command(**vars(event) | {"stamp_ns": recorded_ns}) if unstamped else event
+                    if isinstance(event, Command) and not event.stamp_ns:
+                        event = dataclasses.replace(event, stamp_ns=recorded_ns)
+                    yield event
             except GeocogError as error:
                 self._unusable.setdefault(topic, []).append(error.with_traceback(None))
 

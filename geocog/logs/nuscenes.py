@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,12 @@ def _read(path: Path) -> list[Record]:
 
 def _xyzw(wxyz: Sequence[float]) -> list[float]:
     return [*wxyz[1:], wxyz[0]]
+
+
+def _flat_state(stamp_ns: int, pose: Iterable[float], twist: Iterable[float]) -> EgoState:
+    """nuScenes localises in the plane."""
+    (x, y, heading), (forward, left, yaw_rate) = pose, twist
+    return EgoState(stamp_ns, x, y, heading, 0.0, forward, left, yaw_rate)
 
 
 class NuScenes:
@@ -135,13 +141,10 @@ class NuScenesDrive(Drive):
         )
         path = self._dataset.root / "can_bus" / f"{self.name}_pose.json"
         can = [
-            EgoState(
+            _flat_state(
                 row["utime"] * 1000,
-                *row["pos"][:2],
-                heading_of(*_xyzw(row["orientation"])),
-                0.0,
-                *row["vel"][:2],
-                row["rotation_rate"][2],
+                (*row["pos"][:2], heading_of(*_xyzw(row["orientation"]))),
+                (*row["vel"][:2], row["rotation_rate"][2]),
             )
             for row in (_read(path) if path.exists() else [])
         ]
@@ -160,7 +163,7 @@ class NuScenesDrive(Drive):
                 continue
             else:
                 twist = can[0 if stamp_ns < can[0].stamp_ns else -1].row[4:]
-            states.append(EgoState(stamp_ns, *pose, 0.0, *twist))
+            states.append(_flat_state(stamp_ns, pose, twist))
         return states
 
     def images(self, cameras: Sequence[str]) -> Iterator[CameraImage | Failure]:

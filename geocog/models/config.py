@@ -1,10 +1,11 @@
 """Everything that a model's weights assume, readable without torch."""
 
+import itertools
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from geocog.models.template import Slot, Template, slots
+from geocog.models.template import Slot, Template, names, slots
 from geocog.scene.schema import Schema
 from geocog.scene.views import VirtualCamera
 
@@ -69,6 +70,18 @@ class GeoCotConfig(Schema):
     prompt: Template
     grounding: Template
     trajectory: Template
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> "GeoCotConfig":
+        if any(a >= b for a, b in itertools.pairwise((0, *self.times_s))):
+            raise ValueError("times_s must increase from above zero")
+        if len(slots(self.prompt)) != 1:
+            raise ValueError("the prompt must hold one image")
+        if [slot.count for slot in slots(self.trajectory)] != [self.regions * self.grid**2]:
+            raise ValueError("the number of geometry tokens must be regions * grid * grid")
+        if len(names(self.trajectory)) != 3 * len(self.times_s):
+            raise ValueError("the trajectory must hold as many poses as there are times_s")
+        return self
 
     @property
     def cameras(self) -> tuple[VirtualCamera, ...]:

@@ -141,3 +141,7 @@ def parse(template: Sequence[Part], text: str) -> dict[str, Any]:
 
 def slots(template: Sequence[Part]) -> list[Slot]:
     return [part for part in template if isinstance(part, Slot)]
+
+
+def names(template: Sequence[Part]) -> list[str]:
+    return [part.name for part in template if not isinstance(part, Text | Slot)]

@@ -23,6 +23,7 @@ from geocog.scene.schema import Schema
 
 _log = logging.getLogger(__name__)
 _VERDICT = "verdict.json"
+_CHECKER = "geocog.planners.parity"
 
 
 class Verdict(Schema):
@@ -104,7 +105,7 @@ def verify(bundle: Bundle, name: str) -> Verdict:
         _log.info("compiling %s and checking it against eager torch, once for this bundle", name)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        command = [sys.executable, "-m", "geocog.planners.parity", name, bundle.path, folder]
+        command = [sys.executable, "-m", _CHECKER, name, str(bundle.path), str(folder)]
         child = subprocess.run(command, capture_output=True, text=True, check=False)
         if not (verdict := Verdict.read(folder)):
             (log := folder / "build.log").write_text(child.stdout + child.stderr, encoding="utf-8")

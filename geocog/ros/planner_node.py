@@ -215,9 +215,9 @@ def spin(name: str) -> int:
     rclpy.init()
     node = PlannerNode(name)
     try:
-        if node.setting("autostart"):
-            if node.trigger_configure() != SUCCESS or node.trigger_activate() != SUCCESS:
-                return 2
+        start = (node.trigger_configure, node.trigger_activate) if node.setting("autostart") else ()
+        if any(transition() != SUCCESS for transition in start):
+            return 2
         rclpy.spin(node)
     except (KeyboardInterrupt, ExternalShutdownException):
         pass

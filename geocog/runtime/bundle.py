@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from tokenizers import Tokenizer
 
 from geocog.models.config import GeoCotConfig
-from geocog.scene.errors import BundleError
+from geocog.scene.errors import BundleError, ConfigError
 from geocog.scene.schema import Schema, validated
 
 if TYPE_CHECKING:
@@ -99,11 +99,11 @@ class Bundle:
 
         from geocog.models.geocot import GeoCot
 
-        with no_init_weights():
-            model = GeoCot(self.manifest.model, self.tokenizer)
         try:
+            with no_init_weights():
+                model = GeoCot(self.manifest.model, self.tokenizer)
             model.load_state_dict(safetensors.torch.load_file(self.path / WEIGHTS), assign=True)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError, TypeError, LookupError, ConfigError) as error:
             cause = " ".join(str(error).split())[:300]
             raise BundleError(
                 f"the weights in {self.path} do not fit its manifest: {cause}"

@@ -69,7 +69,7 @@ class CameraImage:
             raise ValueError("it is neither JPEG nor PNG") from None
         self._check_size(*image.size)
         if image.mode == "I;16":  # Pillow would clip 16 bits to 8, not scale them.
-            image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
         return np.asarray(image.convert("RGB"))
 
     def _decode_raw(self) -> Pixels:

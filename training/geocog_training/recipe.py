@@ -54,9 +54,9 @@ def _override(data: Any, setting: str) -> None:
     try:
         *parents, last = (int(name) if name.isdigit() else name for name in key.split("."))
         for name in parents:
-            data = data[name] if isinstance(data, list) else data.setdefault(name, {})
+            data = data[int(name)] if isinstance(data, list) else data.setdefault(name, {})
         data[last] = _yaml(value, setting)
-    except (LookupError, TypeError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError):
         equals = ""
     if not equals:
         raise ConfigError(f"cannot apply {setting!r}; a setting looks like stages.0.epochs=3")

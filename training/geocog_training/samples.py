@@ -20,7 +20,7 @@ from geocog_training.regions import project_regions
 
 @dataclass(frozen=True)
 class Sample:
-    """`decisions` are the supervised tokens' indices. `visual` and `geometry` are frozen features."""
+    """`decisions` index the supervised tokens. `visual` and `geometry` are frozen features."""
 
     stamp_ns: int
     speed_mps: float

@@ -1,6 +1,5 @@
 """Exports a stage with ONNX Runtime's fused operators, and with int8 weights if asked."""
 
-from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 

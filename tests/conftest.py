@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from geocog.runtime.backends.registry import gpu_name
+from geocog.runtime.bundle import save_bundle
+from support import random_geocot
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_name():
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Compiled stages are shared by the tests, and never with the user."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEOCOG_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (folder := os.environ.get("GEOCOG_TEST_DATA")):
+        pytest.skip("needs real recordings: set GEOCOG_TEST_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    return save_bundle(random_geocot(), tmp_path_factory.mktemp("geocot") / "bundle")
+
+
+@pytest.fixture(scope="session")
+def bag(tmp_path_factory):
+    """Eight drawn frames, half a second apart."""
+    from bags import write_bag
+    from support import street
+
+    return write_bag(tmp_path_factory.mktemp("bag") / "street", street(8, period_s=0.5))
+
+
+@pytest.fixture
+def geocog(capfd):
+    """Runs the command line in this process: status, output and errors."""
+    from geocog.cli import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capfd.readouterr()
+
+    return run

@@ -1,0 +1,23 @@
+import pytest
+
+from geocog.planners import load_planner
+from geocog.planners.selection import verify
+from geocog.runtime.backends import registry
+from support import frames
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(params=registry.GPU)
+def backend(request):
+    if reason := registry.obstacle(request.param):
+        pytest.skip(reason)
+    return request.param
+
+
+def test_geocot_agrees_with_eager(bundle, backend):
+    assert verify(bundle, backend).passed
+    if backend == "cuda-graphs-fp32":
+        ours, reference = load_planner(bundle, backend), load_planner(bundle, "eager")
+        for frame in frames(3, seed=5):
+            assert ours.plan(frame).answer == reference.plan(frame).answer

@@ -1,0 +1,97 @@
+import importlib.util
+
+import pytest
+
+from geocog.planners import load_planner, parity, selection
+from geocog.planners.geocot import GeoCotPlanner
+from geocog.planners.selection import Verdict, select_backend, verify
+from geocog.runtime.backends import registry
+from geocog.runtime.backends.cuda_graphs import GraphRunner
+from geocog.scene.errors import BackendError
+from support import frames
+
+FRAMES = frames(3, seed=5)
+needs_tensorrt = pytest.mark.skipif(
+    not any(map(importlib.util.find_spec, ["tensorrt", "tensorrt_rtx"])), reason="needs TensorRT"
+)
+
+
+def answers(planner):
+    return [planner.plan(frame).answer for frame in FRAMES]
+
+
+@pytest.fixture(scope="module")
+def expected(bundle):
+    return answers(load_planner(bundle, "eager"))
+
+
+def test_onnx_in_fp32_writes_the_same_tokens(bundle, expected):
+    assert answers(load_planner(bundle, "onnx-fp32")) == expected
+
+
+def test_int8_is_close_but_really_quantised(bundle):
+    narrow, wide = verify(bundle, "onnx-int8"), verify(bundle, "onnx-fp32")
+    assert narrow.passed
+    assert narrow.distance > 100 * wide.distance
+    assert narrow.file_sizes["language.weights"] < wide.file_sizes["language.weights"] / 2
+
+
+def test_the_padded_passes_of_cuda_graphs_write_the_same_tokens(bundle, expected):
+    backend = select_backend(bundle, "eager")
+    backend.runner = GraphRunner
+    assert answers(GeoCotPlanner(backend)) == expected
+
+
+def test_parity_notices_wrong_weights(bundle):
+    reference = parity.trace(select_backend(bundle, "eager"))
+    broken = select_backend(bundle, "eager")
+    for parameter in broken._stages["vision"].module.parts[0].vision.parameters():
+        parameter.data.neg_()
+    assert parity.trace(broken, reference).distance(reference) > parity.LIMITS["int8"]
+
+
+@pytest.mark.parametrize(
+    ("int8", "fp32", "chosen"),
+    [
+        ((0, 5), (0, 9), "onnx-int8"),
+        ((0, 9), (0, 5), "onnx-fp32"),
+        ((2, 5), (0, 9), "onnx-fp32"),
+        ((2, 5), (2, 9), "eager"),
+        ((0, 50), (0, 90), "eager"),
+    ],
+)
+def test_the_default_is_the_fastest_that_passed(bundle, monkeypatch, int8, fp32, chosen):
+    def verdict(_, name):
+        distance, ms = {"onnx-int8": int8, "onnx-fp32": fp32}[name]
+        fixed = {"limit": 1, "reference_ms": 20, "file_sizes": {}}
+        return Verdict(backend=name, distance=distance, plan_ms=ms, **fixed)
+
+    monkeypatch.setattr(registry, "gpu_name", lambda: None)
+    monkeypatch.setattr(selection, "verify", verdict)
+    assert load_planner(bundle).backend == chosen
+    if int8[0]:
+        with pytest.raises(BackendError, match="failed its parity check"):
+            load_planner(bundle, "onnx-int8")
+
+
+def test_a_verdict_does_not_vouch_for_a_cut_file(tmp_path):
+    (tmp_path / "stage").write_bytes(b"whole")
+    figures = {"distance": 0, "limit": 1, "plan_ms": 1, "reference_ms": 2}
+    Verdict(backend="onnx-int8", file_sizes={"stage": 5}, **figures).write(tmp_path)
+    assert Verdict.read(tmp_path)
+    (tmp_path / "stage").write_bytes(b"cut")
+    assert Verdict.read(tmp_path) is None
+
+
+def test_an_unknown_back_end_lists_the_known_ones(bundle):
+    with pytest.raises(BackendError, match="choose from auto, eager, onnx-int8"):
+        load_planner(bundle, "trt")
+
+
+@needs_tensorrt
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_every_stage_builds_as_a_tensorrt_engine(bundle, tmp_path, precision):
+    registry.create(f"tensorrt-{precision}", bundle, tmp_path).compile()
+    engines = {path.stem: path.stat().st_size for path in tmp_path.glob("*.engine")}
+    assert engines.keys() == bundle.load_model().stages().keys()
+    assert min(engines.values()) > 1000

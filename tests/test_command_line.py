@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "COMMAND"),
+        ("inspect /nowhere", "does not exist"),
+        ("inspect {empty}", "neither a ROS 2 bag"),
+        ("replay {bag}", "--bundle"),
+        ("replay {bag} --bundle /nowhere", "no bundle folder"),
+        ("replay {bag} --bundle {empty}", "no manifest.json"),
+        ("replay {bag} --bundle {bundle} --topic front=/odometry", "cannot be front"),
+        ("replay {bag} --bundle {bundle} --scene a", "no scenes"),
+        ("build --bundle {bundle} --backend fast", "choose from"),
+        ("up geocot bundel:=x", "no launch argument 'bundel'"),
+        ("up geocot params:=/nowhere", "no parameter file"),
+        ("train geocot-large --out {empty}", "geocot-small"),
+        ("train geocot-small --out {empty}", "--data"),
+        ("train geocot-small --out {empty} stages.0.epoch=1", "nearest valid one is 'epochs'"),
+        ("train geocot-small --out {bundle} --data {bag}", "already exists"),
+        ("bench --frames 0", "above zero"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(geocog, bag, bundle, tmp_path, arguments, cause):
+    words = arguments.format(bag=bag, bundle=bundle.path, empty=tmp_path).split()
+    status, out, errors = geocog(*words)
+    assert (status, out, errors.count("\n")) == (2, "", 1)
+    assert cause in errors
+
+
+def test_inspect_describes_a_bundle(geocog, bundle):
+    facts = json.loads(geocog("inspect", bundle.path, "--json")[1])
+    assert (facts["id"], facts["planner"], facts["training"]) == (bundle.id, "geocot", None)
+
+
+def test_bench_compares_the_same_answers(geocog, bag, bundle):
+    command = "bench", bag, "--bundle", bundle.path, "--backend", "onnx-fp32", "--frames", 2
+    rows = json.loads(geocog(*command, "--json")[1])
+    assert [row["name"] for row in rows] == ["geocot", "geocot/no-draft"]
+    for row in rows:
+        assert (row["identical"], row["l2_m"]) == (2, row["baseline_l2_m"])
+        assert row["speedup"] == row["baseline_ms"] / row["ms"]
+        assert row["passes"] < row["baseline_passes"]
+    assert "onnx-fp32, no draft" in geocog(*command)[1]
