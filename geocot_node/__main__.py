@@ -3,7 +3,8 @@
 
 import sys
 
-from geocog.ros.planner_node import spin
+from geocog.ros.jobs import GeoCotJob
+from geocog.ros.node import spin
 
 if __name__ == "__main__":
-    sys.exit(spin("geocot_node"))
+    sys.exit(spin("geocot_node", GeoCotJob))

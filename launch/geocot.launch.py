@@ -1,35 +1,7 @@
 """Starts GeoCoTDrive. `geocog up geocot` takes the same arguments."""
 
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch_ros.actions import LifecycleNode
-from launch_ros.parameter_descriptions import ParameterValue
-
-from geocog.ros.graph import ARGUMENTS, nodes
+from geocog.ros.launching import description
 
 
-def _nodes(context: LaunchContext) -> list[LifecycleNode]:
-    given = {name: context.launch_configurations[name] for name in ARGUMENTS}
-    return [
-        LifecycleNode(
-            package="geocog_ros",
-            executable=node.name,
-            name=node.name,
-            namespace=node.namespace,
-            parameters=[
-                node.parameter_file,
-                {k: ParameterValue(v, value_type=type(v)) for k, v in node.parameters.items()},
-            ],
-            remappings=list(node.remappings.items()),
-            output="screen",
-        )
-        for node in nodes("geocot", given)
-    ]
-
-
-def generate_launch_description() -> LaunchDescription:
-    arguments = [
-        DeclareLaunchArgument(name, default_value=default, description=description)
-        for name, (default, description) in ARGUMENTS.items()
-    ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=_nodes)])
+def generate_launch_description() -> object:
+    return description("geocot")

@@ -5,7 +5,7 @@ import pytest
 
 from geocog.runtime.backends.registry import gpu_name
 from geocog.runtime.bundle import save_bundle
-from support import random_geocot
+from support import random_geocot, random_wcog
 
 
 def pytest_runtest_setup(item):
@@ -31,6 +31,11 @@ def data():
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory):
     return save_bundle(random_geocot(), tmp_path_factory.mktemp("geocot") / "bundle")
+
+
+@pytest.fixture(scope="session")
+def wcog(tmp_path_factory):
+    return save_bundle(random_wcog(), tmp_path_factory.mktemp("wcog") / "bundle")
 
 
 @pytest.fixture(scope="session")

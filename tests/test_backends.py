@@ -1,8 +1,10 @@
+import dataclasses
 import importlib.util
 
+import numpy as np
 import pytest
 
-from geocog.planners import load_planner, parity, selection
+from geocog.planners import Perceiver, WCogOptions, WCogPlanner, load_planner, parity, selection
 from geocog.planners.geocot import GeoCotPlanner
 from geocog.planners.selection import Verdict, select_backend, verify
 from geocog.runtime.backends import registry
@@ -40,6 +42,35 @@ def test_the_padded_passes_of_cuda_graphs_write_the_same_tokens(bundle, expected
     backend = select_backend(bundle, "eager")
     backend.runner = GraphRunner
     assert answers(GeoCotPlanner(backend)) == expected
+
+
+@pytest.mark.parametrize("name", ["padded", "onnx-fp32", "onnx-int8"])
+def test_wcog_plans_and_reasons_alike_on_every_back_end(wcog, name):
+    backend = select_backend(wcog, "eager" if name == "padded" else name)
+    backend.runner = GraphRunner
+    ours, theirs = (
+        WCogPlanner(backend, Perceiver(backend), WCogOptions()),
+        load_planner(wcog, "eager"),
+    )
+    for frame, cameras in zip(frames(3, ours.cameras, period_s=0.5), (6, 1, 3), strict=True):
+        frame = dataclasses.replace(frame, cameras=dict([*frame.cameras.items()][:cameras]))
+        a, b = ours.plan(frame), theirs.plan(frame)
+        np.testing.assert_allclose(a.poses, b.poses, atol=0.1 if name == "onnx-int8" else 1e-4)
+        if name != "onnx-int8":
+            assert a.agents.ids == b.agents.ids
+            np.testing.assert_allclose(a.agents.futures, b.agents.futures, atol=1e-3)
+    if name != "onnx-int8":
+        assert ours.thought()(lambda: None) == theirs.thought()(lambda: None)
+
+
+@pytest.mark.parametrize("part", ["neck", "agent_proj", "denoiser.output"])
+def test_parity_notices_a_wrong_part_of_wcog(wcog, part):
+    reference, broken = (select_backend(wcog, "eager") for _ in range(2))
+    model = broken._stages["vision"].module.function.__self__
+    for parameter in model.get_submodule(part).parameters():
+        parameter.data.neg_()
+    expected = parity.trace(reference)
+    assert parity.trace(broken, expected).distance(expected) > parity.LIMITS["int8"]
 
 
 def test_parity_notices_wrong_weights(bundle):
@@ -89,8 +120,10 @@ def test_an_unknown_back_end_lists_the_known_ones(bundle):
 
 
 @needs_tensorrt
+@pytest.mark.parametrize("planner", ["bundle", "wcog"])
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_every_stage_builds_as_a_tensorrt_engine(bundle, tmp_path, precision):
+def test_every_stage_builds_as_a_tensorrt_engine(request, tmp_path, planner, precision):
+    bundle = request.getfixturevalue(planner)
     registry.create(f"tensorrt-{precision}", bundle, tmp_path).compile()
     engines = {path.stem: path.stat().st_size for path in tmp_path.glob("*.engine")}
     assert engines.keys() == bundle.load_model().stages().keys()

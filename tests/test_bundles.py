@@ -21,7 +21,7 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "stored").iterdir()), ids=str)
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/*_v*")), ids=lambda p: p.name)
 def test_bundles_of_every_released_format_plan_as_they_did(folder):
     planner = load_planner(folder, "eager")
     expected = json.loads((folder / "expected.json").read_bytes())
@@ -49,7 +49,7 @@ def test_a_cut_or_missing_file_is_named(copy, name, cut):
         (lambda m: m["model"].update(grid=3), "geometry tokens"),
         (lambda m: m["model"].update(times_s=[0.5, 1.0]), "poses"),
         (lambda m: m["model"].update(times_s=[0.5] * 8), "increase"),
-        (lambda m: m["model"].update(prompt=[]), "image"),
+        (lambda m: m["model"].update(prompt=[]), "one image"),
         (lambda m: m["model"]["geometry"]["architecture"].update(num_hidden_layers=1), "not fit"),
         (lambda m: m["model"]["backbone"]["architecture"].update(model_type="x"), "no backbone"),
     ],

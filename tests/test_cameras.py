@@ -97,3 +97,18 @@ def test_a_cut_image_is_an_error_and_not_a_grey_picture(suffix, kept):
 def test_a_bad_raw_image_names_its_fault(layout, cause):
     with pytest.raises(ImageError, match=cause):
         CameraImage(0, "front", RGB.ravel(), *layout).decode()
+
+
+def test_a_virtual_camera_with_a_lens_gives_that_lenss_own_image():
+    view = VIEW.model_copy(
+        update={"centre_px": (250, 140), "distortion": (-0.35, 0.17, 0, 0, -0.05)}
+    )
+    lens = Lens(0, "front", "optical", 512, 256, (416, 416), view.centre_px, view.distortion)
+    noise = np.random.default_rng(0).integers(0, 255, (32, 64, 3), np.uint8)
+    image, calibration = cv2.resize(noise, (512, 256)), Calibration(lens, LEVEL)
+    warped = Warp(view)(CameraFrame(CameraImage.from_rgb(0, "front", image), calibration))
+    assert np.abs(warped.astype(int) - image)[1:-1, 1:-1].mean() < 0.5
+    point = apply(LEVEL, 10 * view.rays()[20, 30])
+    np.testing.assert_allclose(
+        view.project(calibration, point)[0] * (512, 256), (30.5, 20.5), atol=0.2
+    )

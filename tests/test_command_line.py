@@ -21,6 +21,10 @@ import pytest
         ("train geocot-small --out {empty}", "--data"),
         ("train geocot-small --out {empty} stages.0.epoch=1", "nearest valid one is 'epochs'"),
         ("train geocot-small --out {bundle} --data {bag}", "already exists"),
+        ("replay {bag} --bundle {bundle} --trajectory text", "a wcog one is needed"),
+        ("replay {bag} --bundle {bundle} --reasoning-period -1", "reasoning_period_s"),
+        ("up wcog cameras:=back", "NAME=TOPIC"),
+        ("import {empty} --release {empty} --out {empty}", "GeoCoTDrive repository"),
         ("bench --frames 0", "above zero"),
     ],
 )
@@ -44,4 +48,12 @@ def test_bench_compares_the_same_answers(geocog, bag, bundle):
         assert (row["identical"], row["l2_m"]) == (2, row["baseline_l2_m"])
         assert row["speedup"] == row["baseline_ms"] / row["ms"]
         assert row["passes"] < row["baseline_passes"]
-    assert "onnx-fp32, no draft" in geocog(*command)[1]
+    assert "geocot/no-draft" in geocog(*command)[1]
+
+
+def test_bench_times_wcog_and_its_denoiser(geocog, wcog):
+    command = "bench", "--bundle", wcog.path, "--backend", "onnx-fp32", "--frames", 2, "--json"
+    whole, denoiser = json.loads(geocog(*command)[1])
+    assert (whole["name"], denoiser["name"], whole["cameras"]) == ("wcog", "wcog/denoiser", 6)
+    assert whole["shift_m"] < 1e-4
+    assert denoiser["ms"] == whole["stage_ms"]["denoiser"]

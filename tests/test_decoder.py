@@ -46,15 +46,16 @@ def test_no_draft_changes_the_tokens(case, wrong, monkeypatch):
     monkeypatch.setattr(backend, "token_cost", 0)
 
     def with_any_draft(decoder, grammar, _, choose):
-        context, passes = list(decoder.tokens), decoder.passes
+        length, cached, passes = len(decoder.tokens), decoder._cached, decoder.passes
         truth = generate(decoder, grammar)
-        decoder.start(context)
-        decoder.passes = passes
-        hints, guess = {step.role: truth[at] for at, step in grammar.walk(truth)}, []
-        step = grammar.start
-        while (guess := guess + list(step.tokens)) is not None and (decision := step.then):
+        decoder.rewind(length)
+        decoder._cached, decoder.passes = cached, passes
+        hints = {step.role: truth[at] for at, step in grammar.walk(truth)}
+        step, guess = grammar.start, list(grammar.start.tokens)
+        while decision := step.then:
             hint = hints.get(decision.role) if generator.random() >= wrong else None
             step = decision.options.get(hint) or generator.choice([*decision.options.values()])
+            guess += step.tokens
         return generate(decoder, grammar, lambda _: guess, choose)
 
     monkeypatch.setattr(Decoder, "generate", with_any_draft)
@@ -62,9 +63,9 @@ def test_no_draft_changes_the_tokens(case, wrong, monkeypatch):
     plans = [planner.plan(frame) for frame in FRAMES]
     assert [plan.answer for plan in plans] == expected
     if not wrong:
-        # One pass for the regions and one for the trajectory, each split only where it is too long.
-        longest, capacity = planner._language.longest()
-        assert max(plan.passes for plan in plans) <= 2 + capacity // longest
+        # A pass each for the prefix, regions and trajectory, split only where it is too long.
+        longest, capacity = planner._language.longest_prompt, planner._language.capacity
+        assert max(plan.passes for plan in plans) <= 3 + capacity // longest
 
 
 def test_forced_tokens_cost_no_pass_and_the_prefix_is_read_once(bundle, monkeypatch):
@@ -76,10 +77,10 @@ def test_forced_tokens_cost_no_pass_and_the_prefix_is_read_once(bundle, monkeypa
     reads.clear()
     plan = planner.plan(FRAMES[1])
     language, tokens = planner._language, planner._decoder.tokens
-    trajectory = tokens[tokens.index(language.trajectory.start.tokens[0]) :]
+    trajectory = tokens[tokens.index(language.answers[1].start.tokens[0]) :]
     decisions = [
-        *language.grounding.walk(planner._grounding),
-        *language.trajectory.walk(trajectory),
+        *language.answers[0].walk(planner._grounding),
+        *language.answers[1].walk(trajectory),
     ]
     assert plan.passes == len(reads) == len(decisions)
     first_image_token = tokens.index(language.codec.vocabulary)
@@ -93,9 +94,9 @@ def test_forced_tokens_cost_no_pass_and_the_prefix_is_read_once(bundle, monkeypa
 def test_a_trajectory_draft_is_always_allowed(bundle):
     language, generator = bundle.load_model().language, random.Random(0)
     for _ in range(10):
-        written = any_answer(language.trajectory, generator)[: generator.randrange(50, 150)]
+        written = any_answer(language.answers[1], generator)[: generator.randrange(50, 150)]
         guess = drafts.TrajectoryDraft(language, np.full((8, 3), 1e4))(written)
-        assert language.trajectory.allowed(guess) == []
+        assert language.answers[1].allowed(guess) == []
 
 
 def test_a_steady_plan_is_carried_forward_onto_itself():

@@ -4,7 +4,7 @@ import torch
 from scipy.ndimage import map_coordinates
 from torch.testing import assert_close
 
-from geocog.models.geometry import sample_boxes
+from geocog.models.geocot.sampling import sample_boxes
 from support import NANO, random_geocot
 
 
@@ -18,29 +18,11 @@ def noise(height, width):
     return torch.randint(0, 256, (2, height, width, 3), dtype=torch.uint8, generator=generator)
 
 
-@pytest.mark.parametrize("size", [(64, 128), (128, 128)])
-@torch.no_grad()
-def test_the_vision_tower_is_upstreams(model, size):
-    backbone, images = model.backbone, noise(*size)
-    upstream = backbone.model.model
-    expected = upstream.vision_model((images.permute(0, 3, 1, 2) / 255 - 0.5) / 0.5)[0]
-    assert_close(backbone.tower(images).flatten(1, 2), expected, atol=1e-4, rtol=1e-4)
-    if size[0] == size[1]:
-        assert_close(model.see(images), upstream.connector(expected), atol=1e-4, rtol=1e-4)
-
-
 @torch.no_grad()
 def test_the_geometry_model_is_upstreams(model):
     images = noise(NANO.camera.height, NANO.camera.width)
     expected = model.geometry.model(model.geometry.normalise(images)).last_hidden_state[:, 1:]
     assert_close(model.geometry(images).flatten(1, 2), expected)
-
-
-@torch.no_grad()
-def test_the_language_model_is_upstreams(model):
-    embeddings = torch.randn(2, 9, model.config.backbone.width)
-    expected = model.backbone.text(inputs_embeds=embeddings).last_hidden_state
-    assert_close(model.backbone.read(embeddings, torch.arange(9).expand(1, 2, 9)), expected)
 
 
 def test_boxes_are_sampled_row_by_row_with_their_edges():

@@ -50,7 +50,7 @@ def test_a_wheel_holds_the_messages_settings_and_recipes(checkout, tmp_path):
         "geocog/share/config/geocot.yaml",
         "geocog/report/replay.html.j2",
         "geocog_training/recipes/geocot-small.yaml",
-        "geocot_node/__main__.py",
+        *(f"{name}_node/__main__.py" for name in ("geocot", "wcog", "perception")),
     }
 
 
@@ -67,7 +67,8 @@ def test_colcon_builds_a_node_that_starts(checkout, tmp_path):
         check=True,
     )
     installed = tmp_path / "install" / "geocog_ros"
-    assert (installed / "share/geocog_ros/launch/geocot.launch.py").is_file()
+    assert (installed / "share/geocog_ros/launch/wcog.launch.py").is_file()
+    assert len(list(installed.glob("lib/geocog_ros/*_node"))) == 3
     script = """. install/setup.sh
         python -c 'import geocog, geocog_ros; print(geocog.__file__, geocog_ros.__file__)'
         install/geocog_ros/lib/geocog_ros/geocot_node"""

@@ -13,7 +13,7 @@ from geocog.scene.ego import EgoState
 from geocog.scene.errors import DriveError, MessageError
 from geocog.scene.images import CameraImage
 from geocog.scene.rig import Lens
-from support import street
+from support import NANO, street
 
 KINDS = {"image": wire.IMAGE, "compressed": wire.COMPRESSED_IMAGE, "camera_info": wire.CAMERA_INFO}
 
@@ -98,7 +98,7 @@ def test_a_converted_scene_gives_the_same_observations(data, geocog, tmp_path):
         images = list(make_reader(file).iter_messages(["/front/image/compressed"]))
     assert len(images) == 40
     assert images[0][0].name == "sensor_msgs/msg/CompressedImage"
-    drives = (open_drive(path).observations(["front"]) for path in (source, out))
+    drives = (open_drive(path).observations([NANO.camera]) for path in (source, out))
     for a, b in zip(*drives, strict=True):
         assert (a.stamp_ns, a.command) == (b.stamp_ns, b.command)
         np.testing.assert_allclose(a.ego.row, b.ego.row, atol=1e-9)

@@ -33,7 +33,7 @@ def test_training_fits_a_drive_and_leaves_the_frozen_parts(bag, geocog, tmp_path
 def test_regions_are_the_visible_objects_nearest_to_the_path():
     places = [(21.5, 0), (-10, 0), (20, 40), (15, 5), (16, 5), (15, 6)]
     boxes = np.array([[x, y, 1.5, 0, 4, 2, 0] for x, y in places])
-    agents = Agents(tuple("abcdef"), ("car",) * 6, boxes)
+    agents = Agents(tuple("abcdef"), ("car",) * 6, boxes, np.zeros((6, 2)), np.ones(6))
     calibration = frames(1)[0].cameras["front"].calibration
     path = np.outer(np.arange(30), [1, 0])
     crowd, lead = project_regions(agents, path, NANO.camera, calibration, 3)
@@ -46,3 +46,16 @@ def test_regions_are_the_visible_objects_nearest_to_the_path():
 def test_settings_override_a_recipe():
     recipe = load_recipe("geocot-small", ["stages.0.learning_rate=1e-5", "model.grid=5"])
     assert (recipe.stages[0].learning_rate, recipe.model.grid) == (1e-5, 5)
+
+
+def test_wcog_takes_its_normalisation_from_the_data(data, geocog, tmp_path):
+    scene = data / "nuscenes-mini"
+    status, out, _ = geocog("train", "wcog-small", "size=nano", "--data", scene, "--out", tmp_path)
+    assert (status, "untrained" in out) == (0, True)
+    manifest, drive = Bundle.open(tmp_path).manifest, open_drive(scene)
+    scales = manifest.model.normalisation
+    assert not manifest.trained
+    assert scales.ego.mean[0] == pytest.approx(0.5 * drive.track.distance_m / 19.5, rel=0.1)
+    # Most labelled things are parked or walk, and each in its own frame moves ahead, not sideways.
+    assert 0 < scales.others.mean[-3] < scales.ego.mean[-3] / 2
+    assert scales.others.std[-2] < scales.others.std[-3] / 2

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geocog.models import geocot_text as text
-from geocog.models.geocot import GeoCot
+from geocog.models.geocot import text
+from geocog.models.geocot.model import GeoCot
 from geocog.models.grammar import Grammar
 from geocog.models.stages import place
+from geocog.models.status import poses_of
 from geocog.planners.base import Planner, Stopwatch
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Plan
@@ -43,8 +44,10 @@ class TwoCallBaseline(Planner):
             done = not grammar.allowed(given + written[0].tolist())
             return torch.tensor([done], device=self._device)
 
+        positions = torch.from_numpy(self._model.language.positions(np.array(tokens)).T)
         written = backbone.model.generate(
             inputs_embeds=embeddings,
+            position_ids=positions[:, None].squeeze(0).to(self._device),
             do_sample=False,
             use_cache=True,
             max_new_tokens=grammar.longest,
@@ -61,17 +64,17 @@ class TwoCallBaseline(Planner):
         view = self._warp(observation.cameras[config.camera.name])
         image = torch.from_numpy(view)[None].to(self._device)
         prompt = language.prompt(observation)
-        grounding = self._generate(image, prompt, [], language.grounding, [])
+        grounding = self._generate(image, prompt, [], language.answers[0], [])
         values = codec.decode(config.grounding, grounding)
-        boxes = torch.tensor(text.boxes_of(values, config.regions), dtype=torch.float32)
+        boxes = torch.tensor(text.read_regions(values, config.regions)[0], dtype=torch.float32)
         sampled = model.geometry_tokens(model.geometry_map(image), boxes[None].to(self._device))
         slot = codec.ids(config.geometry_slot)
         context = prompt + grounding + slot
-        trajectory = self._generate(image, context, [sampled], language.trajectory, slot)
+        trajectory = self._generate(image, context, [sampled], language.answers[1], slot)
         return Plan(
             observation.ego,
             np.array(config.times_s),
-            text.poses_of(codec.decode(config.trajectory, trajectory), len(config.times_s)),
+            poses_of(codec.decode(config.trajectory, trajectory), len(config.times_s)),
             answer=codec.text(grounding + trajectory),
             passes=len(grounding) + len(trajectory),
             latency_ms=stopwatch.latency_ms(),

@@ -1,6 +1,7 @@
 """The `geocog` command. A subcommand's imports wait until it runs, so that help is instant."""
 
 import importlib
+import keyword
 import logging
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("geocog").setLevel(logging.INFO)
     try:
         arguments = build_parser().parse(argv)
-        return int(importlib.import_module(f"{__name__}.{arguments.command}").run(arguments) or 0)
+        module = arguments.command + "_" * keyword.iskeyword(arguments.command)
+        return int(importlib.import_module(f"{__name__}.{module}").run(arguments) or 0)
     except (GeocogError, OSError) as error:
         print(f"geocog: {error}", file=sys.stderr)
         return 2

@@ -2,11 +2,41 @@ import argparse
 import json
 import os
 
-from geocog.bench.geocot import bench_geocot, bench_random
+from geocog.bench import bench, bench_random
+from geocog.bench.timing import Row
 from geocog.models.designs import SIZES
+from geocog.planners import open_bundle
 from geocog.planners.selection import processor_name
 from geocog.runtime.backends.registry import gpu_name
-from geocog.runtime.bundle import Bundle
+
+# Key, heading and format.
+_COLUMNS = (
+    ("ms", "mean ms", ".1f"),
+    ("baseline_ms", "baseline", ".1f"),
+    ("speedup", "speed-up", ".1f"),
+    ("passes", "passes", ".1f"),
+    ("identical", "identical", "d"),
+    ("shift_m", "shift, m", ".3f"),
+    ("l2_m", "L2, m", ".3f"),
+    ("baseline_l2_m", "base L2", ".3f"),
+)
+
+
+def _print(rows: list[Row], source: str) -> None:
+    hardware = gpu_name() or f"{len(os.sched_getaffinity(0))} cores of {processor_name()}"
+    print(f"{rows[0]['frames']} consecutive frames of {source}, {hardware}")
+    columns = [column for column in _COLUMNS if any(r.get(column[0]) is not None for r in rows)]
+    print(f"{'':34}{'back end':18}", *(f"{heading:>9}" for _, heading, _ in columns))
+    for row in rows:
+        cells = (
+            "" if row.get(key) is None else format(row[key], style) for key, _, style in columns
+        )
+        print(f"{row['name']:34}{row['backend']:18}", *(f"{cell:>9}" for cell in cells))
+    print("The baseline of geocot is two generate calls, and that of wcog is eager torch.")
+    if (changed := rows[0].get("values_changed")) is not None:
+        print(f"{changed:.0%} of an answer's values differ from the previous answer's.")
+    if not rows[0]["trained"]:
+        print("The weights are untrained, so L2 and the gain from drafts say nothing.")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -18,33 +48,11 @@ def run(arguments: argparse.Namespace) -> None:
         drive = open_drive(arguments.drive, arguments.scene, dict(arguments.topic))
     options = drive, arguments.frames, arguments.backend
     if arguments.bundle:
-        rows = bench_geocot(Bundle.open(arguments.bundle), *options)
+        rows = bench(open_bundle(arguments.bundle, arguments.planner), *options)
     else:
-        rows = bench_random(SIZES[arguments.size], *options)
+        planners = [arguments.planner] if arguments.planner else SIZES
+        rows = [row for p in planners for row in bench_random(SIZES[p][arguments.size], *options)]
     if arguments.json:
         print(json.dumps(rows, indent=1))
-        return
-    first = rows[0]
-    hardware = gpu_name() or f"{len(os.sched_getaffinity(0))} cores of {processor_name()}"
-    source = drive.name if drive else "a drawn street"
-    print(f"{first['frames']} consecutive frames of {source}, {hardware}")
-    print(f"{'':34}{'mean ms':>9}{'speed-up':>10}{'passes':>8}{'identical':>11}{'L2, m':>8}")
-
-    def line(name: str, ms: float, passes: float, identical: str, l2_m: float | None) -> None:
-        ratio, error = first["baseline_ms"] / ms, "" if l2_m is None else f"{l2_m:.3f}"
-        print(f"{name:34}{ms:9.1f}{ratio:9.1f}x{passes:8.1f}{identical:>11}{error:>8}")
-
-    line(
-        "two generate calls",
-        first["baseline_ms"],
-        first["baseline_passes"],
-        "",
-        first["baseline_l2_m"],
-    )
-    for row in rows:
-        name = row["backend"] + (", no draft" if row["name"].endswith("/no-draft") else "")
-        line(name, row["ms"], row["passes"], f"{row['identical']}/{row['frames']}", row["l2_m"])
-    if (changed := first["values_changed"]) is not None:
-        print(f"{changed:.0%} of an answer's values differ from the previous answer's.")
-    if not first["trained"]:
-        print("The weights are untrained: only the rows without a draft hold for a trained model.")
+    else:
+        _print(rows, drive.name if drive else "a drawn street")

@@ -21,9 +21,11 @@ def _bundle(bundle: Bundle) -> dict[str, Any]:
         "id": bundle.id,
         "planner": model.planner,
         "backbone": model.backbone.architecture["model_type"],
-        "cameras": [camera.model_dump() for camera in model.cameras],
+        "cameras": [camera.model_dump(mode="json", exclude_none=True) for camera in model.cameras],
         "times_s": list(model.times_s),
-        **manifest.model_dump(mode="json", include={"format_version", "training", "validation"}),
+        **manifest.model_dump(
+            mode="json", include={"format_version", "training", "imported", "validation"}
+        ),
     }
 
 

@@ -48,7 +48,8 @@ def _drive_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=NAME",
-        help="a bag's topic for front, front_info, odometry or command, where several fit",
+        help="a bag's topic for a camera (front, back_left, ...), CAMERA_info, odometry or "
+        "command, where several fit",
     )
 
 
@@ -76,11 +77,20 @@ def build_parser() -> Parser:
     replay.add_argument("--out", type=Path, default=Path("out/replay"), help="default: out/replay")
     replay.add_argument("--ros", action="store_true", help="through the real node, in lock-step")
     replay.add_argument("--backend", default="auto", help=_BACKEND)
+    replay.add_argument("--composed", action="store_true", help="with --ros: WCog-VLA in one node")
+    replay.add_argument(
+        "--trajectory",
+        choices=("diffusion", "text", "reasoned-text"),
+        help="where WCog-VLA's plan comes from; default: diffusion",
+    )
+    replay.add_argument(
+        "--reasoning-period", type=float, metavar="S", help="of Game-CoT; default: 2; 0 for none"
+    )
     _drive_options(replay)
 
     up = command("up", "start the nodes of a launch file, without ros2 launch")
     up.add_argument("planner", choices=PLANNERS)
-    up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help=", ".join(ARGUMENTS))
+    up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help=", ".join(ARGUMENTS["wcog"]))
     up.add_argument("--bundle", help="the same as bundle:=")
 
     train = command("train", "train a bundle from a recipe")
@@ -90,14 +100,21 @@ def build_parser() -> Parser:
     train.add_argument("--out", type=Path, required=True, help="a new folder for the bundle")
     _drive_options(train)
 
+    release = command("import", "turn the released GeoCoTDrive NAVSIM checkpoint into a bundle")
+    release.add_argument("checkpoint", help="its folder or hub id")
+    release.add_argument("--release", type=Path, required=True, help="a copy of its code")
+    release.add_argument("--geometry", help="DA3 or VGGT, if the checkpoint does not hold it")
+    release.add_argument("--out", type=Path, required=True, help="a new folder for the bundle")
+
     build = command("build", "compile a bundle and check it against eager torch, ahead of time")
     build.add_argument("--bundle", required=True, help=_BUNDLE)
     build.add_argument("--backend", default="auto", help=_BACKEND)
 
-    bench = command("bench", "time each back end beside two eager generate calls")
+    bench = command("bench", "time each back end beside eager torch")
     bench.add_argument("drive", type=Path, nargs="?", help="default: drawn frames")
     bench.add_argument("--bundle", help=f"{_BUNDLE}; default: random weights of --size")
-    bench.add_argument("--size", choices=("nano", "small"), default="small")
+    bench.add_argument("--size", choices=("nano", "small", "paper"), default="small")
+    bench.add_argument("--planner", choices=PLANNERS, help="without --bundle; default: both")
     bench.add_argument("--backend", action="append", default=[], help="default: all that run here")
     bench.add_argument("--frames", type=_positive, default=10, help="default: 10")
     bench.add_argument("--json", action="store_true")

@@ -2,12 +2,19 @@ import argparse
 import sys
 
 from geocog.logs.sources import open_drive
+from geocog.planners import WCogOptions
 from geocog.replay.run import replay
+from geocog.scene.errors import ConfigError
+from geocog.scene.schema import validated
 
 
 def run(arguments: argparse.Namespace) -> None:
     drive = open_drive(arguments.drive, arguments.scene, dict(arguments.topic))
-    report = replay(drive, arguments.bundle, arguments.out, arguments.backend, arguments.ros)
+    named = {"trajectory": arguments.trajectory, "reasoning_period_s": arguments.reasoning_period}
+    given = {name: value for name, value in named.items() if value is not None}
+    options = validated(WCogOptions, given, "options", ConfigError) if given else None
+    how = arguments.backend, arguments.ros, options, arguments.composed
+    report = replay(drive, arguments.bundle, arguments.out, *how)
     summary = report["summary"]
     for caveat in report["caveats"]:
         print(caveat)

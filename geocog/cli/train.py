@@ -15,4 +15,5 @@ def run(arguments: argparse.Namespace) -> None:
     from geocog_training.train import train  # Slow, so a mistake in the recipe is found first.
 
     bundle = train(recipe, arguments.out)
-    print(f"wrote bundle {bundle.id} to {arguments.out}")
+    state = "" if bundle.manifest.trained else "; the recipe has no stages, so it is untrained"
+    print(f"wrote bundle {bundle.id} to {arguments.out}{state}")

@@ -9,11 +9,11 @@ from pathlib import Path
 from rosbags.rosbag2 import Reader, ReaderError
 
 from geocog.logs import wire
-from geocog.logs.drive import Drive, Failure
+from geocog.logs.drive import Drive
 from geocog.logs.input_messages import names_rectified, to_events
 from geocog.logs.topics import describe, find_topics
 from geocog.scene.ego import Command, EgoState, EgoTrack
-from geocog.scene.errors import DriveError, GeocogError
+from geocog.scene.errors import DriveError, Failure, GeocogError
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import FRONT
 from geocog.scene.rig import Lens, Mount, Mounts

@@ -3,28 +3,15 @@
 import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from geocog.scene.ego import Command, EgoTrack
-from geocog.scene.errors import GeocogError
+from geocog.scene.errors import Failure
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents
 from geocog.scene.rig import Lens, Mount
-from geocog.scene.synchroniser import Event, Synchroniser
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A frame that got no plan."""
-
-    stamp_ns: int
-    code: str
-    message: str
-
-    @classmethod
-    def of(cls, stamp_ns: int, error: GeocogError) -> "Failure":
-        return cls(stamp_ns, error.code, str(error))
+from geocog.scene.synchroniser import Input, Synchroniser
+from geocog.scene.views import VirtualCamera
 
 
 class Drive(ABC):
@@ -55,7 +42,7 @@ class Drive(ABC):
     def commands_from_future(self) -> bool:
         return not self.commands or any(command.from_future for command in self.commands)
 
-    def events(self, cameras: Sequence[str]) -> Iterator[Event | Failure]:
+    def events(self, cameras: Sequence[str]) -> Iterator[Input | Failure]:
         """Each image, after everything else that is stamped no later."""
         firsts: dict[object, Mount | Lens] = {}
         changes = []
@@ -66,7 +53,7 @@ class Drive(ABC):
             if firsts.setdefault(key, item) is not item:
                 changes.append(item)
         yield from firsts.values()
-        others: Iterator[Event] = heapq.merge(
+        others: Iterator[Input] = heapq.merge(
             changes, self.track, self.commands, key=lambda event: event.stamp_ns
         )
         waiting = next(others, None)
@@ -81,18 +68,7 @@ class Drive(ABC):
             yield waiting
             yield from others
 
-    def observations(self, cameras: Sequence[str]) -> Iterator[Observation | Failure]:
+    def observations(self, cameras: Sequence[VirtualCamera]) -> Iterator[Observation | Failure]:
         synchroniser = Synchroniser(cameras)
-        for event in self.events(cameras):
-            if found := observe(synchroniser, event):
-                yield found
-
-
-def observe(synchroniser: Synchroniser, event: Event | Failure) -> Observation | Failure | None:
-    """`Synchroniser.add`, with an unusable frame as a result rather than an exception."""
-    if isinstance(event, Failure):
-        return event
-    try:
-        return synchroniser.add(event)
-    except GeocogError as error:
-        return Failure.of(event.stamp_ns, error)
+        for event in self.events([camera.name for camera in cameras]):
+            yield from [event] if isinstance(event, Failure) else synchroniser.add(event)

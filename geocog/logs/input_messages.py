@@ -7,28 +7,19 @@ from typing import Any
 import numpy as np
 
 from geocog.logs import wire
-from geocog.logs.wire import header, make
+from geocog.logs.agent_messages import to_percept
+from geocog.logs.wire import header, make, planar, pose_message
 from geocog.scene.ego import DIRECTIONS, Command, EgoState
 from geocog.scene.errors import CalibrationError, MessageError, OdometryError
 from geocog.scene.images import COMPRESSED, CameraImage
-from geocog.scene.poses import heading_of, quaternion_of, transform
+from geocog.scene.poses import quaternion_of, transform
 from geocog.scene.rig import Lens, Mount
-from geocog.scene.synchroniser import Event
+from geocog.scene.synchroniser import Event, Input
 
 
 def names_rectified(image_topic: str) -> bool:
     """ROS has no flag for this: `image_proc` and the drivers say it in the topic's name."""
     return re.search(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])", image_topic) is not None
-
-
-def pose_message(x: float, y: float, z: float, heading: float) -> Any:
-    turn = make("geometry_msgs/Quaternion")(0.0, 0.0, math.sin(heading / 2), math.cos(heading / 2))
-    return make("geometry_msgs/Pose")(make("geometry_msgs/Point")(x, y, z), turn)
-
-
-def planar(pose: Any) -> tuple[float, float, float]:
-    turn = pose.orientation
-    return pose.position.x, pose.position.y, heading_of(turn.x, turn.y, turn.z, turn.w)
 
 
 def _is_rotation(turn: Any) -> bool:
@@ -90,6 +81,8 @@ def to_events(data: bytes, kind: str, camera: str = "", rectified: bool = False)
             return [CameraImage(stamp_ns, camera, message.data, message.encoding, *layout)]
         case wire.CAMERA_INFO:
             return [_lens(message, stamp_ns, camera, rectified)]
+        case wire.AGENT_TOKENS:
+            return [to_percept(message)]
         case wire.ODOMETRY:
             return [_state(message, stamp_ns)]
     if message.direction >= len(DIRECTIONS):
@@ -144,7 +137,7 @@ def transforms_message(mounts: list[Mount]) -> Any:
     )
 
 
-def to_message(event: Event, image_frame: str = "") -> Any:
+def to_message(event: Input, image_frame: str = "") -> Any:
     match event:
         case Mount():
             return transforms_message([event])
@@ -162,7 +155,7 @@ def to_message(event: Event, image_frame: str = "") -> Any:
     return make(wire.IMAGE)(stamped, *layout, event.data)
 
 
-def topic_of(event: Event, prefix: str) -> str:
+def topic_of(event: Input, prefix: str) -> str:
     """The input topic of an event, as nodes and converted bags name it under `prefix`."""
     match event:
         case Mount():

@@ -1,7 +1,7 @@
 """nuScenes scenes, read from the tables without the devkit."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from geocog.logs.drive import Drive, Failure
+from geocog.logs.drive import Drive
 from geocog.scene.ego import BASE_FRAME, EgoState, EgoTrack
-from geocog.scene.errors import DriveError, ImageError
+from geocog.scene.errors import DriveError, Failure, ImageError
 from geocog.scene.images import CameraImage
+from geocog.scene.observation import FRONT
 from geocog.scene.plan import Agents
 from geocog.scene.poses import SECOND_NS, apply, heading_of, relative, transform
 from geocog.scene.rig import Lens, Mount
@@ -113,10 +114,8 @@ class NuScenesDrive(Drive):
         rows = dataset.keyframes[dataset.scenes[name]["token"]]
         self._rows = [(dataset.camera(row), row) for row in rows]
         self._stamps_ns = np.array([row["timestamp"] * 1000 for row in rows])
-        self.frames = defaultdict(int)
-        for camera, row in self._rows:
-            self.frames[camera] += (dataset.root / row["filename"]).exists()
-        self.frames = {camera: count for camera, count in self.frames.items() if count}
+        found = Counter(c for c, row in self._rows if (dataset.root / row["filename"]).exists())
+        self.frames = dict(found)
         self.calibrations = [
             item
             for camera, row in dict(reversed(self._rows)).items()
@@ -173,6 +172,9 @@ class NuScenesDrive(Drive):
                 try:
                     yield CameraImage(stamp_ns, camera, np.fromfile(path, np.uint8))
                 except OSError as error:
+                    # Many copies of the dataset hold the other cameras in part, or not at all.
+                    if camera != FRONT and isinstance(error, FileNotFoundError):
+                        continue
                     yield Failure.of(stamp_ns, ImageError(f"cannot read {path}: {error.strerror}"))
 
     def agents(self, stamp_ns: int) -> Agents | None:
@@ -196,4 +198,5 @@ class NuScenesDrive(Drive):
             )
         ids = tuple(row["instance_token"] for row in rows)
         kinds = (dataset.table("instance")[instance]["category_token"] for instance in ids)
-        return Agents(ids, tuple(dataset.table("category")[kind]["name"] for kind in kinds), boxes)
+        categories = tuple(dataset.table("category")[kind]["name"] for kind in kinds)
+        return Agents(ids, categories, boxes, np.full((len(ids), 2), np.nan), np.ones(len(ids)))

@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from geocog.logs import wire
-from geocog.logs.input_messages import planar, pose_message
-from geocog.logs.wire import header, make
-from geocog.scene.ego import EgoState
+from geocog.logs.agent_messages import (
+    agent_messages,
+    latency_messages,
+    to_agents,
+    to_latency,
+    to_origin,
+)
+from geocog.logs.wire import header, make, planar, pose_message
 from geocog.scene.plan import Plan, Region
 from geocog.scene.poses import SECOND_NS, relative
 
-OUTPUTS = {"plan": wire.PLAN, "path": wire.PATH, "regions": wire.REGIONS}
-
 
 def plan_messages(plan: Plan, bundle_id: str, backend: str, image_frame: str) -> dict[str, Any]:
-    """A message for each of `OUTPUTS`."""
+    """`plan` and `path`, and `agents` if the planner tracks them, or else `regions`."""
     world = header(plan.stamp_ns, plan.origin.frame)
     points, stamped = [], []
     for time_s, (x, y, heading), *motion in zip(*plan.path(), *plan.kinematics(), strict=True):
@@ -28,31 +31,33 @@ def plan_messages(plan: Plan, bundle_id: str, backend: str, image_frame: str) ->
         make("geocog_ros/Region")(region.category, np.array(region.box), np.array(region.box_px))
         for region in plan.regions
     ]
-    latency = [make("geocog_ros/StageLatency")(*stage) for stage in plan.latency_ms.items()]
-    source = bundle_id, backend, plan.answer, plan.passes, latency
-    return {
-        "plan": make(wire.PLAN)(world, points, regions, *source),
-        "path": make(wire.PATH)(world, stamped),
-        "regions": make(wire.REGIONS)(header(plan.stamp_ns, image_frame), regions),
-    }
-
-
-def to_plan(message: Any) -> Plan:
-    """Of the vehicle's twist, a message keeps the forward speed only."""
-    first, stamp_ns = message.points[0], wire.nanoseconds(message.header.stamp)
-    twist = first.speed_mps, 0.0, 0.0
-    origin = EgoState(
-        stamp_ns, *planar(first.pose), first.pose.position.z, *twist, message.header.frame_id
+    agents = agent_messages(plan.agents, plan.origin) if plan.agents else []
+    source = bundle_id, backend, list(plan.cameras), plan.answer, plan.passes
+    whole = make(wire.PLAN)(
+        world, points, regions, agents, *source, latency_messages(plan.latency_ms)
     )
+    messages = {"plan": whole, "path": make(wire.PATH)(world, stamped)}
+    if plan.agents:
+        times = [point.time_from_start for point in points[1:]]
+        return messages | {"agents": make(wire.AGENTS)(world, times, agents)}
+    return messages | {"regions": make(wire.REGIONS)(header(plan.stamp_ns, image_frame), regions)}
+
+
+def to_plan(message: Any, tracking: bool = False) -> Plan:
+    """With `tracking`, the plan has agents even if there are none around."""
+    first, *later = message.points
+    origin = to_origin(message.header, first.pose, first.speed_mps)
     return Plan(
         origin,
-        np.array([wire.nanoseconds(p.time_from_start) / SECOND_NS for p in message.points[1:]]),
-        relative(origin.pose, np.array([planar(point.pose) for point in message.points[1:]])),
+        np.array([wire.nanoseconds(point.time_from_start) / SECOND_NS for point in later]),
+        relative(origin.pose, np.array([planar(point.pose) for point in later])),
         tuple(
             Region(region.category, tuple(region.box.tolist()), tuple(region.box_px.tolist()))
             for region in message.regions
         ),
-        answer=message.answer,
-        passes=message.passes,
-        latency_ms={entry.stage: entry.ms for entry in message.latency},
+        to_agents(message.agents, origin) if message.agents or tracking else None,
+        tuple(message.cameras),
+        message.answer,
+        message.passes,
+        to_latency(message.latency),
     )

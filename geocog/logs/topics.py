@@ -11,7 +11,6 @@ from geocog.logs.input_messages import names_rectified
 from geocog.scene.errors import DriveError
 from geocog.scene.observation import FRONT
 
-_IMAGES = (wire.IMAGE, wire.COMPRESSED_IMAGE)
 _SIDES = {"front": "front", "back": "back", "rear": "back", "left": "left", "right": "right"}
 
 
@@ -80,7 +79,7 @@ def find_topics(kinds: Mapping[str, str], chosen: Mapping[str, str]) -> Topics:
         return chosen.get(role) or candidates[0]
 
     needed = {
-        "camera images (sensor_msgs/Image or CompressedImage)": of(*_IMAGES),
+        "camera images (sensor_msgs/Image or CompressedImage)": of(*wire.IMAGES),
         "camera calibration (sensor_msgs/CameraInfo)": of(wire.CAMERA_INFO),
         "odometry (nav_msgs/Odometry)": of(wire.ODOMETRY),
     }
@@ -88,12 +87,16 @@ def find_topics(kinds: Mapping[str, str], chosen: Mapping[str, str]) -> Topics:
         raise DriveError(f"the bag has no {' and no '.join(missing)}")
     fixed = {"odometry": of(wire.ODOMETRY), "command": of(wire.COMMAND)}
     for role, topic in chosen.items():
-        valid = fixed.get(role, of(wire.CAMERA_INFO) if role.endswith("_info") else of(*_IMAGES))
+        valid = fixed.get(
+            role, of(wire.CAMERA_INFO) if role.endswith("_info") else of(*wire.IMAGES)
+        )
         if topic not in valid:
             raise DriveError(
                 f"{topic} cannot be {role}; the bag offers {', '.join(valid) or 'none'}"
             )
-    images = _cameras(of(*_IMAGES), {r: t for r, t in chosen.items() if kinds[t] in _IMAGES})
+    images = _cameras(
+        of(*wire.IMAGES), {r: t for r, t in chosen.items() if kinds[t] in wire.IMAGES}
+    )
     infos = {}
     for camera, topic in images.items():
         shared = {info: len(os.path.commonpath([info, topic])) for info in of(wire.CAMERA_INFO)}

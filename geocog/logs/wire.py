@@ -1,6 +1,7 @@
 """ROS messages as bytes, without ROS. Bags and nodes both go through here."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,18 +11,23 @@ from rosbags.typesys.store import Typestore
 
 from geocog import SHARE
 from geocog.scene.errors import MessageError
-from geocog.scene.poses import SECOND_NS
+from geocog.scene.poses import SECOND_NS, heading_of
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+IMAGES = (IMAGE, COMPRESSED_IMAGE)
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 ODOMETRY = "nav_msgs/msg/Odometry"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 PATH = "nav_msgs/msg/Path"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+BOOL = "std_msgs/msg/Bool"
 COMMAND = "geocog_ros/msg/Command"
 PLAN = "geocog_ros/msg/Plan"
 REGIONS = "geocog_ros/msg/Regions"
+AGENTS = "geocog_ros/msg/Agents"
+AGENT_TOKENS = "geocog_ros/msg/AgentTokens"
+REASONING = "geocog_ros/msg/Reasoning"
 RECEIPT = "geocog_ros/msg/Receipt"
 
 TF_STATIC = "/tf_static"
@@ -60,3 +66,13 @@ def header(stamp_ns: int, frame: str) -> Any:
 
 def nanoseconds(time: Any) -> int:
     return int(time.sec * SECOND_NS + time.nanosec)
+
+
+def pose_message(x: float, y: float, z: float, heading: float) -> Any:
+    turn = make("geometry_msgs/Quaternion")(0.0, 0.0, math.sin(heading / 2), math.cos(heading / 2))
+    return make("geometry_msgs/Pose")(make("geometry_msgs/Point")(x, y, z), turn)
+
+
+def planar(pose: Any) -> tuple[float, float, float]:
+    turn = pose.orientation
+    return pose.position.x, pose.position.y, heading_of(turn.x, turn.y, turn.z, turn.w)

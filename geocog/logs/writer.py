@@ -11,9 +11,9 @@ from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from geocog.logs import wire
-from geocog.logs.drive import Drive, Failure
+from geocog.logs.drive import Drive
 from geocog.logs.input_messages import to_message, topic_of, transforms_message
-from geocog.scene.errors import DriveError
+from geocog.scene.errors import DriveError, Failure
 from geocog.scene.images import CameraImage
 from geocog.scene.rig import Lens, Mount
 

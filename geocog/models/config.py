@@ -1,13 +1,12 @@
-"""Everything that a model's weights assume, readable without torch."""
+"""What the weights of any model assume, readable without torch."""
 
 import itertools
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from geocog.models.template import Slot, Template, names, slots
+from geocog.models.template import Template, names
 from geocog.scene.schema import Schema
-from geocog.scene.views import VirtualCamera
 
 Colour = tuple[float, float, float]
 
@@ -49,48 +48,34 @@ class BackboneConfig(NetworkConfig):
         return int(self.architecture["text_config"]["hidden_size"])
 
 
-class GeometryConfig(NetworkConfig):
-    """The view is stretched to `width` by `height` for the geometry model."""
+GeometryKind = Literal["dinov2", "da3", "vggt"]
 
+
+class GeometryConfig(NetworkConfig):
+    """A DINOv2 trunk, followed in DA3 and VGGT by `rotary_layers` of their own.
+
+    The view is stretched to `width` by `height` for it.
+    """
+
+    kind: GeometryKind = "dinov2"
+    rotary_layers: int = Field(default=0, ge=0, le=256)
     width: int = Field(gt=0)
     height: int = Field(gt=0)
 
 
-class GeoCotConfig(Schema):
-    """The answer is `grounding`, then `trajectory`, which opens with the geometry tokens."""
+class PlannerConfig(Schema):
+    """`trajectory` is how the language model writes poses at `times_s`."""
 
-    planner: Literal["geocot"] = "geocot"
     backbone: BackboneConfig
-    geometry: GeometryConfig
-    camera: VirtualCamera
     history_s: tuple[float, ...]
     times_s: tuple[float, ...] = Field(min_length=2)
-    regions: int = Field(gt=0)
-    grid: int = Field(gt=1)
     prompt: Template
-    grounding: Template
     trajectory: Template
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> "GeoCotConfig":
+    def _times_agree(self) -> "PlannerConfig":
         if any(a >= b for a, b in itertools.pairwise((0, *self.times_s))):
             raise ValueError("times_s must increase from above zero")
-        if len(slots(self.prompt)) != 1:
-            raise ValueError("the prompt must hold one image")
-        if [slot.count for slot in slots(self.trajectory)] != [self.regions * self.grid**2]:
-            raise ValueError("the number of geometry tokens must be regions * grid * grid")
-        if len(names(self.trajectory)) != 3 * len(self.times_s):
+        if sum(name.startswith("pose") for name in names(self.trajectory)) != 3 * len(self.times_s):
             raise ValueError("the trajectory must hold as many poses as there are times_s")
         return self
-
-    @property
-    def cameras(self) -> tuple[VirtualCamera, ...]:
-        return (self.camera,)
-
-    @property
-    def image_slot(self) -> Slot:
-        return slots(self.prompt)[0]
-
-    @property
-    def geometry_slot(self) -> Slot:
-        return slots(self.trajectory)[0]

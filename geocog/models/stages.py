@@ -2,30 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from geocog.models.attention import CachedAttention
 from geocog.models.backbones import Backbone
-from geocog.models.tokenizer import Ints, Positions
+from geocog.models.language import Language
 
 
 @dataclass(frozen=True)
 class Stage:
     """A module from example `inputs` to a tuple of tensors. Floats in and out are float32.
 
-    The inputs named in `per_token` have a last axis of 1 to `max_tokens`, and so has the first
-    axis of each output. A stage with a `cache_shape` takes `start` and, last, the cache, and also
-    returns what to write there. `quantise` is False where int8 gains nothing.
+    The inputs named in `per_row` have a first axis of 1 to `max_rows` (tokens or images), and then
+    so has each output. A stage with a `cache_shape` takes `start` and, last, the cache, and also
+    returns what to write there. `bound_by` tells a compiler what its time goes on.
     """
 
     module: nn.Module
     inputs: dict[str, Tensor]
-    per_token: tuple[str, ...] = ()
-    max_tokens: int = 0
+    per_row: tuple[str, ...] = ()
+    max_rows: int = 0
     cache_shape: tuple[int, ...] = field(default=())
-    quantise: bool = True
+    bound_by: Literal["arithmetic", "weights"] = "arithmetic"
 
 
 class Call(nn.Module):
@@ -41,16 +42,19 @@ class Call(nn.Module):
 
 
 class LanguageStep(nn.Module):
-    """Tokens `[n]` behind `start` cached ones, to the logits `[n, choices]` after each."""
+    """Tokens `[n]` behind `start` cached ones, to the logits `[n, choices]` after each.
+
+    With free text in the language, it also returns the states `[n, width]`.
+    """
 
     head: Tensor
 
-    def __init__(self, backbone: Backbone, choices: Ints) -> None:
+    def __init__(self, backbone: Backbone, language: Language) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self._open = backbone, language.open
         self.attention = CachedAttention
-        head = backbone.head(torch.from_numpy(choices)).detach().float().T.contiguous()
-        self.register_buffer("head", head)
+        rows = backbone.output.weight[torch.from_numpy(language.choices)]
+        self.register_buffer("head", rows.detach().float().T.contiguous())
 
     def forward(
         self,
@@ -62,23 +66,29 @@ class LanguageStep(nn.Module):
     ) -> tuple[Tensor, ...]:
         attention = self.attention(cache, start, tokens.shape[0])
         embeddings = self.backbone.embed(tokens[None], features[None])
-        hidden = self.backbone.read(embeddings, positions[:, None], attention)[0]
-        return (hidden.float() @ self.head, *attention.outputs())
+        states = self.backbone.read(embeddings, positions[None], attention)[0].float()
+        return (states @ self.head, *([states] if self._open else []), *attention.outputs())
 
 
-def language_stage(
-    backbone: Backbone, choices: Ints, positions: Positions, max_tokens: int, capacity: int
-) -> Stage:
+def language_stages(backbone: Backbone, language: Language) -> dict[str, Stage]:
+    """`language`, and for free text `words`, which scores the whole vocabulary."""
+    width, output = backbone.config.width, backbone.output
     inputs = {
         "tokens": torch.zeros(5, dtype=torch.int64),
-        "positions": torch.zeros(positions.axes, 5, dtype=torch.int64),
+        "positions": torch.zeros(5, language.positions.axes, dtype=torch.int64),
         "start": torch.zeros(1, dtype=torch.int64),
-        "features": torch.zeros(positions.features, backbone.config.width),
+        "features": torch.zeros(language.positions.features, width),
     }
     # One row more, where a back end that pads its passes can put what overflows.
-    cache_shape = backbone.cache_shape(capacity + 1)
-    step = LanguageStep(backbone, choices)
-    return Stage(step, inputs, ("tokens", "positions"), max_tokens, cache_shape)
+    cache_shape = backbone.cache_shape(language.capacity + 1)
+    step, per_row = LanguageStep(backbone, language), ("tokens", "positions")
+    stages = {
+        "language": Stage(step, inputs, per_row, language.longest_prompt, cache_shape, "weights")
+    }
+    if language.open:
+        words = Call(lambda states: output(states[None].to(output.weight.dtype))[0], output)
+        stages["words"] = Stage(words, {"states": torch.zeros(1, width)}, bound_by="weights")
+    return stages
 
 
 def place(model: nn.Module, device: str, dtype: torch.dtype) -> None:

@@ -23,37 +23,71 @@ class Text(Schema):
 
 
 class Choice(Schema):
+    """One of `options`, each written as it is or as `spellings` has it."""
+
     kind: Literal["choice"] = "choice"
     name: str
     options: tuple[str, ...] = Field(min_length=1)
+    spellings: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.spellings.get(option, option) for option in self.options]
 
     def write(self, known: dict[str, Any]) -> str:
-        return self.options[self.options.index(known[self.name])]
+        return self.texts[self.options.index(known[self.name])]
 
     def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
-        if not (found := [option for option in self.options if text.startswith(option, at)]):
+        if not (found := [option for option in self.texts if text.startswith(option, at)]):
             return None
-        known[self.name] = max(found, key=len)
-        return at + len(known[self.name])
+        longest = max(found, key=len)
+        known[self.name] = self.options[self.texts.index(longest)]
+        return at + len(longest)
+
+
+class Words(Schema):
+    """At most `most` tokens of free text, and then `until`, which is one token."""
+
+    kind: Literal["words"] = "words"
+    name: str
+    until: str = Field(min_length=1)
+    most: int = Field(gt=0, le=4096)
+
+    def write(self, known: dict[str, Any]) -> str:
+        return str(known[self.name]).replace(self.until, " ") + self.until
+
+    def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
+        if (end := text.find(self.until, at)) < 0:
+            return None
+        known[self.name] = text[at:end]
+        return end + len(self.until)
 
 
 class Number(Schema):
-    """Decimal digits, clipped to `maximum` in magnitude. A signed number always shows its sign."""
+    """Decimal digits, clipped to `maximum` in magnitude. A signed number always shows its sign.
+
+    A `loose` one is as the released GeoCoTDrive has it: a magnitude up to one in the last place is
+    written `0.0`, and an answer may leave out the sign and the last decimal.
+    """
 
     kind: Literal["number"] = "number"
     name: str
     maximum: float = Field(gt=0, lt=1e6)
     signed: bool = True
     decimals: int = Field(default=2, ge=1, le=6)
+    loose: bool = False
 
     def write(self, known: dict[str, Any]) -> str:
         value = min(max(known[self.name], -self.maximum if self.signed else 0), self.maximum)
         # Adding zero turns -0.0 into 0.0.
         known[self.name] = value = round(float(value), self.decimals) + 0.0
+        if self.loose and abs(value) <= 10**-self.decimals:
+            return "0.0"
         return f"{value:{'+' if self.signed else ''}.{self.decimals}f}"
 
     def read(self, text: str, at: int, known: dict[str, Any]) -> int | None:
-        if not (found := re.compile(rf"[+-]?\d+\.\d{{{self.decimals}}}").match(text, at)):
+        decimals = r"\d+(?=\D)" if self.loose else rf"\d{{{self.decimals}}}"
+        if not (found := re.compile(rf"[+-]?\d+\.{decimals}").match(text, at)):
             return None
         known[self.name] = float(found[0])
         return found.end()
@@ -112,15 +146,15 @@ class Slot(Schema):
         return at
 
 
-Part = Annotated[Text | Choice | Number | Level | Slot, Field(discriminator="kind")]
+Part = Annotated[Text | Choice | Words | Number | Level | Slot, Field(discriminator="kind")]
 Template = tuple[Part, ...]
 
 
 def render(template: Sequence[Part], values: Values) -> Iterator[str | Slot]:
-    """The stretches of text, and the slots between them."""
+    """The stretches that are tokenised each on its own: text, free words and slots."""
     known, text = dict(values), ""
     for part in template:
-        if isinstance(written := part.write(known), str):
+        if isinstance(written := part.write(known), str) and not isinstance(part, Words):
             text += written
         else:
             yield from (text, written)

@@ -14,7 +14,9 @@ from geocog.models.template import Part, Slot, Values, parse, render
 Ints = NDArray[np.int64]
 
 # Qwen and SmolLM never merge a digit with its neighbours, so text can be tokenised piece by piece.
-_PIECES = re.compile(r"(<level\d+>|\d)")
+_PIECES = re.compile(r"(<level\d+>)|(?<=\d)")
+# A NUL would cut a ROS string short, and an escape would act on a terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def tiny_tokenizer(texts: Iterable[str], size: int = 512) -> Tokenizer:
@@ -47,10 +49,18 @@ class Codec:
     def ids(self, item: str | Slot) -> list[int]:
         if isinstance(item, Slot):
             return [self.vocabulary + item.first + row for row in range(item.count)]
-        return [token for piece in _PIECES.split(item) for token in self._piece(piece)]
+        return [token for piece in _PIECES.split(item) if piece for token in self._piece(piece)]
 
     def encode(self, template: Sequence[Part], values: Values) -> list[int]:
         return [token for item in render(template, values) for token in self.ids(item)]
+
+    @functools.cached_property
+    def words(self) -> dict[int, str]:
+        """The text of each token that is neither a mark nor holds a control character."""
+        marks = self.tokenizer.get_added_tokens_decoder()
+        ids = [token for token in range(self.tokenizer.get_vocab_size()) if token not in marks]
+        texts = zip(ids, self.tokenizer.decode_batch([[token] for token in ids]), strict=True)
+        return {token: text for token, text in texts if not _CONTROL.search(text)}
 
     def text(self, tokens: Iterable[int]) -> str:
         words = [token for token in tokens if token < self.vocabulary]
@@ -81,7 +91,7 @@ class Positions:
                 self._advance[slot.rows.stop - 1] = self._offset[:, slot.rows].max() + 1
 
     def __call__(self, tokens: Ints) -> Ints:
-        """`[axes, n]` for a sequence from its start."""
+        """`[n, axes]` for a sequence from its start."""
         entry = np.maximum(tokens - self._vocabulary, -1)
         advance = self._advance[entry]
-        return np.cumsum(advance) - advance + self._offset[:, entry]
+        return np.ascontiguousarray((np.cumsum(advance) - advance + self._offset[:, entry]).T)

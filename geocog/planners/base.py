@@ -2,11 +2,14 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from geocog.scene.observation import Observation
-from geocog.scene.plan import Plan
+from geocog.scene.plan import Plan, Reasoning
 from geocog.scene.views import VirtualCamera
+
+# Writes Game-CoT. It calls its argument before each small piece of work, which may block or raise.
+Thought = Callable[[Callable[[], object]], Reasoning]
 
 
 class Planner(ABC):
@@ -20,17 +23,28 @@ class Planner(ABC):
     def plan(self, observation: Observation) -> Plan:
         """Raises a `GeocogError` where there can be no plan."""
 
+    @property
+    def faults(self) -> Sequence[str]:
+        """Why cameras of the last frame were left out, although they sent an image."""
+        return ()
+
     def reset(self) -> None:  # noqa: B027 (a planner need not have a memory)
         """Forget earlier frames."""
 
+    def thought(self) -> Thought | None:
+        """Reasoning on the last plan, if any is due. Call it once, on any thread."""
+        return None
+
 
 class Stopwatch:
-    """Times consecutive stages. `wait` lets a device finish first."""
+    """Times consecutive stages. `wait` lets a device finish first; `earlier` stages count too."""
 
-    def __init__(self, wait: Callable[[], None] = lambda: None) -> None:
-        self._wait = wait
-        self._start = self._last = time.perf_counter()
-        self._laps_ms: dict[str, float] = {}
+    def __init__(
+        self, wait: Callable[[], None] = lambda: None, earlier: Mapping[str, float] | None = None
+    ) -> None:
+        self._wait, self._last = wait, time.perf_counter()
+        self._laps_ms = dict(earlier or {})
+        self._start = self._last - self._laps_ms.pop("total", 0.0) / 1e3
 
     def lap(self, name: str) -> None:
         self._wait()

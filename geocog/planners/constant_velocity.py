@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geocog.models.designs import SIZES
+from geocog.models.designs import GEOCOT_SIZES
 from geocog.planners.base import Planner, Stopwatch
 from geocog.scene.ego import EgoState
 from geocog.scene.observation import Observation
@@ -19,7 +19,7 @@ def straight_on(ego: EgoState, times_s: Floats) -> Floats:
 class ConstantVelocity(Planner):
     """Plans at each front image, without looking at it."""
 
-    cameras = (SIZES["small"].camera,)
+    cameras = (GEOCOT_SIZES["small"].camera,)
     times_s = tuple(step / 2 for step in range(1, 9))
     backend = "numpy"
     bundle_id = CONSTANT_VELOCITY
@@ -27,4 +27,10 @@ class ConstantVelocity(Planner):
     def plan(self, observation: Observation) -> Plan:
         stopwatch, times_s = Stopwatch(), np.array(self.times_s)
         poses = straight_on(observation.ego, times_s)
-        return Plan(observation.ego, times_s, poses, latency_ms=stopwatch.latency_ms())
+        return Plan(
+            observation.ego,
+            times_s,
+            poses,
+            cameras=tuple(observation.cameras),
+            latency_ms=stopwatch.latency_ms(),
+        )

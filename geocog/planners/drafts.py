@@ -1,11 +1,12 @@
-"""Guesses at GeoCoTDrive's next trajectory. A bad guess costs time, never correctness."""
+"""Guesses at the next trajectory. A bad guess costs time, never correctness."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from geocog.models.geocot_language import GeoCotLanguage
-from geocog.models.geocot_text import pose_values, poses_of
+from geocog.models.language import Language
+from geocog.models.status import pose_values, poses_of
+from geocog.models.template import names
 from geocog.scene.ego import EgoState
 from geocog.scene.plan import Plan
 from geocog.scene.poses import SECOND_NS, Floats, coast, compose, interpolate, relative
@@ -28,8 +29,8 @@ def carried_forward(previous: Plan | None, ego: EgoState, times_s: Floats) -> Fl
 class TrajectoryDraft:
     """Expected poses `[n, 3]`, corrected by how the poses written so far departed from them."""
 
-    def __init__(self, language: GeoCotLanguage, expected: Floats) -> None:
-        self._codec, self._template = language.codec, language.config.trajectory
+    def __init__(self, language: Language, expected: Floats) -> None:
+        self._codec, self._template = language.codec, language.answers[-1].template
         self._expected = expected
         self._known = -1
         self._guess: list[int] = []
@@ -44,5 +45,6 @@ class TrajectoryDraft:
                 errors = np.append([0.0, 0.0], (axis - expected)[:done])
                 ahead = np.arange(1, len(axis) - done + 1)
                 axis[done:] = expected[done:] + errors[-1] + ahead * (errors[-1] - errors[-2])
-            self._guess = self._codec.encode(self._template, pose_values(poses))
+            words = dict.fromkeys(names(self._template), "") | values
+            self._guess = self._codec.encode(self._template, words | pose_values(poses))
         return self._guess

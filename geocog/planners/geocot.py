@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from geocog.models import geocot_text as text
-from geocog.models.geocot_language import GeoCotLanguage
+from geocog.models.geocot import text
+from geocog.models.geocot.config import GeoCotConfig
+from geocog.models.status import poses_of
 from geocog.planners.base import Planner, Stopwatch
 from geocog.planners.drafts import TrajectoryDraft, carried_forward
 from geocog.runtime.backends.base import Backend
@@ -19,16 +20,17 @@ class GeoCotPlanner(Planner):
     """`drafting` changes the speed, not the plans."""
 
     def __init__(self, backend: Backend, drafting: bool = True) -> None:
-        bundle = backend.bundle
-        self._config = config = bundle.manifest.model
+        bundle, config = backend.bundle, backend.bundle.manifest.model
+        assert isinstance(config, GeoCotConfig)
+        self._config = config
         self.cameras, self.backend, self.bundle_id = config.cameras, backend.name, bundle.id
         self._drafting = drafting
         self._backend, self._warp = backend, Warp(config.camera)
-        self._language = language = GeoCotLanguage(config, bundle.tokenizer)
+        self._language = config.language(bundle.tokenizer)
         self._vision, self._geometry, self._regions = map(
             backend.stage, ("vision", "geometry", "regions")
         )
-        self._decoder = Decoder(backend, language.codec, language.positions, language.choices)
+        self._decoder = Decoder(backend, self._language)
         self.reset()
 
     def reset(self) -> None:
@@ -50,31 +52,32 @@ class GeoCotPlanner(Planner):
         stopwatch.lap("vision")
 
         draft: Draft | None = (lambda _: self._grounding) if self._drafting else None
-        self._grounding = decoder.generate(language.grounding, draft, choose)
+        self._grounding = decoder.generate(language.answers[0], draft, choose)
         values = language.codec.decode(config.grounding, self._grounding)
         stopwatch.lap("grounding")
 
-        boxes = text.boxes_of(values, config.regions).astype(np.float32)[None]
-        (tokens,) = self._regions(self._geometry(image)[0], boxes)
+        boxes, found = text.read_regions(values, config.regions)
+        (tokens,) = self._regions(self._geometry(image)[0], boxes.astype(np.float32)[None])
         decoder.features[config.geometry_slot.rows] = tokens[0]
         stopwatch.lap("geometry")
 
         if self._drafting:
             expected = carried_forward(self._previous, observation.ego, times_s)
             draft = TrajectoryDraft(language, expected)
-        trajectory = decoder.generate(language.trajectory, draft, choose)
-        poses = text.poses_of(language.codec.decode(config.trajectory, trajectory), len(times_s))
+        trajectory = decoder.generate(language.answers[1], draft, choose)
+        poses = poses_of(language.codec.decode(config.trajectory, trajectory), len(times_s))
         stopwatch.lap("trajectory")
 
         regions = tuple(
             dataclasses.replace(region, box_px=tuple(self._warp.source_box(np.array(region.box))))
-            for region in text.regions_of(values, config.regions)
+            for region in found
         )
         self._previous = Plan(
             observation.ego,
             times_s,
             poses,
             regions,
+            cameras=(config.camera.name,),
             answer=language.codec.text(self._grounding + trajectory),
             passes=decoder.passes,
             latency_ms=stopwatch.latency_ms(),

@@ -1,52 +1,96 @@
 """Compiles a back end and compares it with eager torch. Runs as a process of its own."""
 
+import contextlib
+import gc
+import itertools
 import statistics
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
+from geocog.models.geocot.config import GeoCotConfig
+from geocog.planners.base import Thought
 from geocog.planners.geocot import GeoCotPlanner
+from geocog.planners.perception import Perceiver
 from geocog.planners.selection import Verdict
+from geocog.planners.wcog import WCogOptions, WCogPlanner
 from geocog.runtime.backends import registry
 from geocog.runtime.backends.base import Backend
 from geocog.runtime.bundle import Bundle
 from geocog.scene.poses import Floats
 from geocog.scene.synthetic import synthetic_observations
 
-# On the mean total-variation distance between two back ends' choices of the next token.
 LIMITS = {"fp32": 1e-3, "fp16": 0.01, "bf16": 0.05, "int8": 0.05}
+_WORDS = 8
 
 
 @dataclass
 class Trace:
-    """The choices of a run. With `follow`, it makes that run's choices, so contexts stay equal."""
+    """What a run's decisions were taken on. With `follow`, it goes on with that run's values.
+
+    So both runs keep the same tokens and tracks, and errors add up only along the way through the
+    networks, as they do in use.
+    """
 
     follow: "Trace | None" = None
-    probabilities: list[Floats] = field(default_factory=list)
+    values: list[Floats] = field(default_factory=list)
     plan_ms: list[float] = field(default_factory=list)
 
-    def __call__(self, logits: Floats) -> int:
-        weights = np.exp(logits - logits.max())
-        self.probabilities.append(weights / weights.sum())
-        return int((self.follow or self).probabilities[len(self.probabilities) - 1].argmax())
+    def record(self, values: Floats) -> Floats:
+        self.values.append(values)
+        return (self.follow or self).values[len(self.values) - 1]
 
-    def distance(self, other: "Trace") -> float:
-        pairs = zip(self.probabilities, other.probabilities, strict=True)
-        return statistics.fmean(np.abs(a - b).sum() / 2 for a, b in pairs)
+    def choose(self, logits: Floats) -> int:
+        weights = np.exp(logits - logits.max())
+        return int(self.record(weights / weights.sum()).argmax())
+
+    def distance(self, reference: "Trace") -> float:
+        """The mean relative L1 distance. Between probabilities, that is their total variation."""
+        pairs = zip(self.values, reference.values, strict=True)
+        return statistics.fmean(
+            np.abs(a - b).sum() / (np.abs(a) + np.abs(b)).sum() for a, b in pairs if b.any()
+        )
+
+
+class _Enough(Exception):
+    pass
+
+
+def _some_words(thought: Thought | None) -> None:
+    calls = itertools.count()
+
+    def pause() -> None:
+        if next(calls) == 2 * _WORDS:
+            raise _Enough
+
+    with contextlib.suppress(_Enough):
+        if thought:
+            thought(pause)
 
 
 def trace(backend: Backend, follow: Trace | None = None) -> Trace:
     """Plan three drawn frames. A bundle holds no real ones: they would be its owner's footage."""
-    planner, result = GeoCotPlanner(backend), Trace(follow)
-    for observation in synthetic_observations(planner.cameras, frames=3, period_s=0.25):
-        result.plan_ms.append(planner.plan(observation, result).latency_ms["total"])
+    result, config = Trace(follow), backend.bundle.manifest.model
+    frames = synthetic_observations(config.cameras, frames=3, period_s=0.5)
+    if isinstance(config, GeoCotConfig):
+        geocot = GeoCotPlanner(backend)
+        result.plan_ms = [geocot.plan(f, result.choose).latency_ms["total"] for f in frames]
+        return result
+    # Everything that WCog-VLA decides on, it first brings to the host.
+    host = backend.host
+    with mock.patch.object(backend, "host", lambda array: result.record(host(array))):
+        wcog = WCogPlanner(backend, Perceiver(backend), WCogOptions())
+        result.plan_ms = [wcog.plan(frame).latency_ms["total"] for frame in frames]
+        _some_words(wcog.thought())
     return result
 
 
 def check(name: str, bundle: Bundle, folder: Path) -> Verdict:
     reference = trace(registry.create(registry.REFERENCE, bundle, folder))
+    gc.collect()  # The reference's model holds cycles, and may be half of the memory.
     backend = registry.create(name, bundle, folder)
     backend.compile()
     result = trace(backend, reference)

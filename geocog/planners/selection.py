@@ -77,7 +77,7 @@ def _environment() -> str:
     )
     digest = hashlib.sha256(repr((features, registry.gpu_name(), versions)).encode())
     root = Path(geocog.__file__).parent
-    for source in sorted([*root.glob("models/*.py"), *root.glob("runtime/backends/*.py")]):
+    for source in sorted([*root.glob("models/**/*.py"), *root.glob("runtime/backends/*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from geocog.logs.drive import Drive, Failure
+from geocog.logs.drive import Drive
 from geocog.metrics.displacement import known_mean, l2_m
 from geocog.planners.constant_velocity import straight_on
 from geocog.runtime.bundle import Bundle
 from geocog.scene.ego import EgoTrack
+from geocog.scene.errors import Failure
 from geocog.scene.observation import Observation
-from geocog.scene.plan import Plan
+from geocog.scene.plan import Agents, Plan
 from geocog.scene.poses import Floats
 
 Row = dict[str, Any]
@@ -21,6 +22,21 @@ Row = dict[str, Any]
 
 def _listed(values: Floats) -> list[float | None]:
     return [None if math.isnan(value) else round(value, 6) for value in values.tolist()]
+
+
+def _agent_rows(agents: Agents) -> list[Row]:
+    futures = agents.futures.round(3).tolist()
+    return [
+        {
+            "id": agents.ids[index],
+            "category": agents.categories[index],
+            "score": round(float(agents.scores[index]), 3),
+            "box": box,
+            "velocity_mps": agents.velocities_mps[index].round(3).tolist(),
+            "future": futures[index] if index < len(futures) else [],
+        }
+        for index, box in enumerate(agents.boxes.round(3).tolist())
+    ]
 
 
 def frame_row(
@@ -43,6 +59,8 @@ def frame_row(
         "speed_mps": outcome.origin.forward_mps,
         "poses": (outcome.poses.round(6) + 0.0).tolist(),
         "regions": [dataclasses.asdict(region) for region in outcome.regions],
+        "cameras": list(outcome.cameras),
+        "agents": _agent_rows(outcome.agents) if outcome.agents else [],
         "answer": outcome.answer,
         "passes": outcome.passes,
         "latency_ms": dict(outcome.latency_ms),
@@ -68,9 +86,12 @@ def caveats(drive: Drive, bundle: Bundle | None, rows: Sequence[Row], listed: in
     """What a reader must know before trusting the figures."""
     found = []
     training = bundle.manifest.training if bundle else None
-    if bundle and not training:
-        found.append("The bundle is untrained: this shows the plumbing only.")
-    if training:
+    if bundle and not bundle.manifest.trained:
+        found.append(
+            "The bundle is untrained: this shows the plumbing only. What it sees, plans and "
+            "writes means nothing."
+        )
+    elif training:
         first_ns, last_ns = rows[0]["stamp_ns"], rows[-1]["stamp_ns"]
         if any(seen.first_ns <= last_ns and first_ns <= seen.last_ns for seen in training.drives):
             found.append(
@@ -85,6 +106,9 @@ def caveats(drive: Drive, bundle: Bundle | None, rows: Sequence[Row], listed: in
             )
     if bundle and drive.commands_from_future:
         found.append("Commands are derived from the path driven later, which leaks the turn.")
+    rig = len(bundle.manifest.model.cameras) if bundle else 1
+    if partial := sum(len(row["cameras"]) < rig for row in rows if not row["fault"]):
+        found.append(f"{partial} frames were planned without some of the bundle's {rig} cameras.")
     if len(rows) < listed:
-        found.append(f"The recording lists {listed} images, but only {len(rows)} were read.")
+        found.append(f"The recording lists {listed} front images, but gave {len(rows)} frames.")
     return found

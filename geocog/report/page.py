@@ -35,6 +35,8 @@ def write_page(report: Mapping[str, Any], pictures: Mapping[int, Any], path: Pat
         for name, key in (("baseline", "constant_velocity_l2_m"), ("plan", "l2_m"))
     }
     latency = {"plan": [row.get("latency_ms", {}).get("total") for row in rows]}
+    # For each frame, the latest one with reasoning, or -1.
+    thoughts = np.maximum.accumulate([i if "reasoning" in r else -1 for i, r in enumerate(rows)])
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -45,6 +47,7 @@ def write_page(report: Mapping[str, Any], pictures: Mapping[int, Any], path: Pat
         **report,
         pictures=pictures,
         seconds=seconds,
+        thoughts=thoughts,
         errors=errors,
         charts={
             "L2 of each plan, m": _chart(seconds, errors),

@@ -1,6 +1,7 @@
-"""One frame of a report: the camera view and a bird's-eye view, as data for SVG."""
+"""One frame of a report: the camera views and a bird's-eye view, as data for SVG."""
 
 import base64
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,47 +10,80 @@ import simplejpeg
 from geocog.logs.drive import Drive
 from geocog.planners.constant_velocity import straight_on
 from geocog.scene.errors import GeocogError
-from geocog.scene.observation import Observation
-from geocog.scene.plan import Plan
-from geocog.scene.poses import Floats, interpolate
+from geocog.scene.observation import CameraFrame, Observation
+from geocog.scene.plan import Agents, Plan
+from geocog.scene.poses import Floats, interpolate, wrap
 from geocog.scene.views import Warp
+
+# One stroke through all twelve edges of `Agents.corners`, and one around its floor.
+_EDGES, _FLOOR = [0, 2, 6, 4, 0, 1, 3, 2, 3, 7, 6, 7, 5, 4, 5, 1], [0, 2, 6, 4]
+_NEAREST_M = 1.0
 
 
 def points(xy: Floats) -> str:
-    return " ".join(f"{x:.2f},{y:.2f}" for x, y in xy)
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in xy)
 
 
 def _from_above(xy: Floats) -> str:
-    """Ahead is up, and left is left."""
-    return points(-xy[:, 1::-1])
+    """Ahead is up, and left is left, in decimetres."""
+    return points(-10 * xy[:, 1::-1])
 
 
-def picture(warp: Warp, drive: Drive, observation: Observation, plan: Plan) -> dict[str, Any]:
-    camera, frame = warp.camera, observation.cameras[warp.camera.name]
+def _view(
+    warp: Warp, frame: CameraFrame | None, paths: Mapping[str, Floats], agents: Agents | None
+) -> dict[str, Any]:
+    camera, size = warp.camera, (warp.camera.width, warp.camera.height)
+    view: dict[str, Any] = {"name": camera.name, "size": size, "jpeg": "", "paths": {}, "boxes": []}
+    if frame is None:
+        return view
+    try:
+        view["jpeg"] = base64.b64encode(simplejpeg.encode_jpeg(warp(frame), 80)).decode()
+    except GeocogError:  # A planner that ignores images can plan on a corrupt one.
+        return view
+    for name, path in paths.items():
+        steps = np.arange(len(path), dtype=float)
+        dense = interpolate(np.linspace(0, steps[-1], 80), steps, path)
+        places, depth = camera.project(frame.calibration, dense * (1, 1, 0))
+        view["paths"][name] = points(places[depth > _NEAREST_M] * size)
+    if agents:
+        places, depth = camera.project(frame.calibration, agents.corners())
+        shown = (depth.min(axis=1) > _NEAREST_M) & (np.abs(places - 0.5) < 0.5).all(2).any(1)
+        view["boxes"] = [points(corners[_EDGES] * size) for corners in places[shown]]
+    return view
+
+
+def _layout(warp: Warp) -> tuple[bool, float]:
+    """Forward cameras, then rearward ones, each from the vehicle's left to its right."""
+    yaw = np.radians(warp.camera.yaw_deg)
+    return bool(abs(wrap(yaw)) > np.pi / 2), -float(np.sin(yaw))
+
+
+def picture(
+    warps: Sequence[Warp], drive: Drive, observation: Observation, plan: Plan
+) -> dict[str, Any]:
     driven, known = drive.track.future(plan.stamp_ns, plan.times_s)
-    paths = {
+    ahead = {
         "baseline": straight_on(observation.ego, plan.times_s),
         "driven": driven[known],
         "plan": plan.poses,
     }
-    in_view, from_above = {}, {}
-    for name, poses in paths.items():
-        path = np.vstack([np.zeros(3), poses])
-        dense = interpolate(np.linspace(0, len(poses), 80), np.arange(len(path), dtype=float), path)
-        places, depth = camera.project(frame.calibration, dense * (1, 1, 0))
-        in_view[name] = points(places[depth > 1] * (camera.width, camera.height))
-        from_above[name] = _from_above(path)
-    try:
-        jpeg = base64.b64encode(simplejpeg.encode_jpeg(warp(frame), 80)).decode()
-    except GeocogError:  # A planner that ignores images can plan on a corrupt one.
-        jpeg = ""
-    agents = drive.agents(plan.stamp_ns)
+    paths = {name: np.vstack([np.zeros(3), poses]) for name, poses in ahead.items()}
+    frames = {name: observation.cameras.get(name) for name in plan.cameras}
+    # A rig that is down to one camera is drawn as one.
+    shown = [w for w in warps if len(frames) > 1 or w.camera.name in frames]
+    labels, found = drive.agents(plan.stamp_ns), plan.agents
+    farthest_m = max(45.0 if found else 25.0, *(np.abs(path).max() for path in paths.values()))
     return {
-        "jpeg": jpeg,
-        "size": (camera.width, camera.height),
-        "in_view": in_view,
-        "from_above": from_above,
-        "reach_m": 10
-        * np.ceil(max(25.0, *(np.abs(p).max(initial=0) for p in paths.values())) / 10),
-        "agents": [_from_above(c[[0, 2, 6, 4]]) for c in agents.corners()] if agents else [],
+        "views": [
+            _view(w, frames.get(w.camera.name), paths, found) for w in sorted(shown, key=_layout)
+        ],
+        "from_above": {name: _from_above(path) for name, path in paths.items()},
+        "reach_m": 10 * int(np.ceil(farthest_m / 10)),
+        "around": found is not None,
+        "labels": [_from_above(c[_FLOOR]) for c in labels.corners()] if labels else [],
+        "agents": [_from_above(c[_FLOOR]) for c in found.corners()] if found else [],
+        "futures": [
+            _from_above(np.vstack([box[:3], future]))
+            for box, future in (zip(found.boxes, found.futures, strict=False) if found else ())
+        ],
     }

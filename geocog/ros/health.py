@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from geocog.logs import wire
-from geocog.scene.errors import GeocogError
-from geocog.scene.plan import Plan
+from geocog.ros.jobs import Result
+from geocog.scene.errors import Failure
 
 OK, WARN, ERROR = 0, 1, 2
 
@@ -14,24 +14,26 @@ OK, WARN, ERROR = 0, 1, 2
 class Health:
     """`streams` maps each thing that must keep arriving to the topics that can bring it."""
 
-    def __init__(self, streams: Mapping[str, Sequence[str]], timeout_s: float) -> None:
-        self._streams, self._timeout_s = streams, timeout_s
+    def __init__(
+        self, streams: Mapping[str, Sequence[str]], timeout_s: float, cameras: Sequence[str]
+    ) -> None:
+        self._streams, self._timeout_s, self._cameras = streams, timeout_s, cameras
         self._heard = dict.fromkeys(streams, time.monotonic())
-        self._plan: Plan | None = None
-        self._fault: GeocogError | None = None
+        self._result: Result | None = None
+        self._fault: Failure | None = None
         self._fault_at = 0.0
-        self._plans = self._faults = 0
+        self._frames = self._faults = 0
 
     def heard(self, stream: str) -> None:
         self._heard[stream] = time.monotonic()
 
-    def planned(self, plan: Plan) -> None:
-        self._plan, self._plans = plan, self._plans + 1
-        # A fault stays visible for a while, even if plans keep coming between its repeats.
+    def succeeded(self, result: Result) -> None:
+        self._result, self._frames = result, self._frames + 1
+        # A fault stays visible for a while, even if results keep coming between its repeats.
         if time.monotonic() - self._fault_at > self._timeout_s:
             self._fault = None
 
-    def failed(self, fault: GeocogError) -> None:
+    def failed(self, fault: Failure) -> None:
         self._fault, self._fault_at, self._faults = fault, time.monotonic(), self._faults + 1
 
     def status(self) -> tuple[int, str, str]:
@@ -44,15 +46,20 @@ class Health:
         if silent:
             return ERROR, "missing_input", f"{'; '.join(silent)}; check the topic and its type"
         if fault := self._fault:
-            return ERROR, fault.code, str(fault)
-        return (OK, "ok", "planning") if self._plan else (WARN, "waiting", "no plan yet")
+            return ERROR, fault.code, fault.message
+        if (result := self._result) is None:
+            return WARN, "waiting", "no frame yet"
+        if missing := [name for name in self._cameras if name not in result.cameras]:
+            text = "; ".join([f"working without {', '.join(missing)}", *result.faults])
+            return WARN, "missing_camera", text
+        return OK, "ok", "working"
 
     def message(self, name: str, now_ns: int, more: Mapping[str, object]) -> Any:
         level, code, text = self.status()
-        values = {"code": code, "plans": self._plans, "faults": self._faults, **more}
-        if plan := self._plan:
-            values |= {f"{stage}_ms": f"{ms:.1f}" for stage, ms in plan.latency_ms.items()}
-            values["passes"] = plan.passes
+        values = {"code": code, "frames": self._frames, "faults": self._faults, **more}
+        if result := self._result:
+            values |= {f"{stage}_ms": f"{ms:.1f}" for stage, ms in result.latency_ms.items()}
+            values["passes"] = result.passes
         pairs = [wire.make("diagnostic_msgs/KeyValue")(k, str(v)) for k, v in values.items()]
         status = wire.make("diagnostic_msgs/DiagnosticStatus")(level, name, text, "", pairs)
         return wire.make(wire.DIAGNOSTICS)(wire.header(now_ns, ""), [status])

@@ -1,13 +1,14 @@
-"""The topics of a planner node, with their types and qualities of service."""
+"""The topics of a node, with their types and qualities of service."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from geocog.logs import wire
+from geocog.scene.views import VirtualCamera
 
 INPUT, OUTPUT = "~/input", "~/output"
 DIAGNOSTICS = "/diagnostics"
@@ -15,7 +16,7 @@ DIAGNOSTICS = "/diagnostics"
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Nothing sent in lock-step may be lost, even before the two sides have found each other.
-LOCKSTEP = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LOCKSTEP = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def _sensor(depth: int) -> QoSProfile:
@@ -34,14 +35,21 @@ class Input:
     camera: str = ""
 
 
-def inputs(cameras: Iterable[str], prefix: str = INPUT) -> list[Input]:
+def inputs(cameras: Sequence[VirtualCamera], prefix: str = INPUT) -> list[Input]:
+    """Without cameras, a node reads what a perception node makes of them."""
     found = [
         Input(wire.TF_STATIC, wire.TRANSFORMS, LATCHED),
         Input(f"{prefix}/odometry", wire.ODOMETRY, _sensor(100), "odometry"),
         Input(f"{prefix}/command", wire.COMMAND, RELIABLE),
     ]
-    for camera in cameras:
-        image, stream = f"{prefix}/{camera}/image", f"{camera} image"
+    if not cameras:
+        found += [
+            Input(f"{prefix}/tokens", wire.AGENT_TOKENS, QoSProfile(depth=1), "agent tokens"),
+            Input(f"{prefix}/busy", wire.BOOL, RELIABLE),
+        ]
+    for view in cameras:
+        camera = view.name
+        image, stream = f"{prefix}/{camera}/image", f"{camera} image" if view.required else ""
         found += [
             Input(f"{prefix}/{camera}/camera_info", wire.CAMERA_INFO, _sensor(1), camera=camera),
             Input(image, wire.IMAGE, _sensor(1), stream, camera),

@@ -8,10 +8,15 @@ T = TypeVar("T")
 
 
 class NewestOnly(Generic[T]):
-    """Calls `work` off the caller's thread. `skipped` counts items replaced while they waited."""
+    """Calls `work` off the caller's thread. `skipped` counts items replaced while they waited.
+
+    `idle` is set while there is no item in hand or waiting.
+    """
 
     def __init__(self, work: Callable[[T], None]) -> None:
         self.skipped = 0
+        self.idle = threading.Event()
+        self.idle.set()
         self._work = work
         self._waiting: T | None = None
         self._stopped = False
@@ -23,6 +28,7 @@ class NewestOnly(Generic[T]):
         with self._changed:
             self.skipped += self._waiting is not None
             self._waiting = item
+            self.idle.clear()
             self._changed.notify()
 
     def stop(self) -> None:
@@ -31,10 +37,13 @@ class NewestOnly(Generic[T]):
             self._stopped = True
             self._changed.notify()
         self._thread.join()
+        self.idle.set()
 
     def _run(self) -> None:
         while True:
             with self._changed:
+                if self._waiting is None:
+                    self.idle.set()
                 self._changed.wait_for(lambda: self._stopped or self._waiting is not None)
                 item, self._waiting = self._waiting, None
                 if self._stopped or item is None:

@@ -9,14 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
 from tokenizers import Tokenizer
 
-from geocog.models.config import GeoCotConfig
+from geocog.models.geocot.config import GeoCotConfig
+from geocog.models.wcog.config import WCogConfig
 from geocog.scene.errors import BundleError, ConfigError
 from geocog.scene.schema import Schema, validated
 
 if TYPE_CHECKING:
-    from geocog.models.geocot import GeoCot
+    import torch
+
+    from geocog.models.factory import Model
 
 FORMAT_VERSION = 1
 MANIFEST, TOKENIZER, WEIGHTS = "manifest.json", "tokenizer.json", "weights.safetensors"
@@ -47,14 +51,19 @@ class Validation(Schema):
 
 
 class Manifest(Schema):
-    """`training` is None for untrained weights, `validation` for unvalidated ones."""
+    """`validation` is None for unvalidated weights. `imported` names others' trained weights."""
 
     format_version: Literal[1]
-    model: GeoCotConfig
+    model: GeoCotConfig | WCogConfig = Field(discriminator="planner")
     training: Training | None = None
     validation: Validation | None = None
     tokenizer_sha256: str
     weights_sha256: str
+    imported: str | None = None
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.imported or (self.training and self.training.steps))
 
 
 def sha256(path: Path) -> str:
@@ -86,29 +95,28 @@ class Bundle:
     @cached_property
     def id(self) -> str:
         """Equal for bundles that plan alike."""
-        content = self.manifest.model_dump_json(exclude={"training", "validation"})
+        content = self.manifest.model_dump_json(exclude={"training", "validation", "imported"})
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_file(str(self.path / TOKENIZER))
 
-    def load_model(self) -> "GeoCot":
+    def load_model(self, dtype: "torch.dtype | None" = None) -> "Model":
+        """By default in float32, however the weights are stored."""
         import safetensors.torch
-        from transformers.initialization import no_init_weights
+        import torch
 
-        from geocog.models.geocot import GeoCot
+        from geocog.models.factory import load_model
 
+        weights = safetensors.torch.load_file(self.path / WEIGHTS)
         try:
-            with no_init_weights():
-                model = GeoCot(self.manifest.model, self.tokenizer)
-            model.load_state_dict(safetensors.torch.load_file(self.path / WEIGHTS), assign=True)
+            return load_model(self.manifest.model, self.tokenizer, weights, dtype or torch.float32)
         except (RuntimeError, ValueError, TypeError, LookupError, ConfigError) as error:
             cause = " ".join(str(error).split())[:300]
             raise BundleError(
                 f"the weights in {self.path} do not fit its manifest: {cause}"
             ) from None
-        return model.eval()
 
 
 def _locate(source: str) -> Path:
@@ -147,9 +155,13 @@ def check_free(path: Path) -> None:
         raise BundleError(f"{path} already exists; choose another folder for the bundle")
 
 
-def save_bundle(model: "GeoCot", path: Path, training: Training | None = None) -> Bundle:
+def save_bundle(
+    model: "Model", path: Path, training: Training | None = None, imported: str | None = None
+) -> Bundle:
     """Write a new bundle, all at once or not at all."""
     import safetensors.torch
+
+    from geocog.models.upstream import stored_weights
 
     check_free(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -157,14 +169,14 @@ def save_bundle(model: "GeoCot", path: Path, training: Training | None = None) -
         folder = Path(scratch, "bundle")
         folder.mkdir()
         model.tokenizer.save(str(folder / TOKENIZER))
-        weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
-        safetensors.torch.save_file(weights, folder / WEIGHTS)
+        safetensors.torch.save_file(stored_weights(model), folder / WEIGHTS)
         # safetensors writes for the owner alone, and a node may run as another user.
         (folder / WEIGHTS).chmod((folder / TOKENIZER).stat().st_mode)
         manifest = Manifest(
             format_version=1,
             model=model.config,
             training=training,
+            imported=imported,
             tokenizer_sha256=sha256(folder / TOKENIZER),
             weights_sha256=sha256(folder / WEIGHTS),
         )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from geocog.models.grammar import Decision, Grammar, Role
-from geocog.models.tokenizer import Codec, Ints, Positions
+from geocog.models.grammar import Decision, Grammar, OpenDecision, Role
+from geocog.models.language import Language
 from geocog.runtime.backends.base import Backend
 from geocog.scene.errors import InferenceError
 from geocog.scene.poses import Floats
@@ -30,13 +30,19 @@ class Decoder:
     A pass reads all tokens that the cache lacks, plus guesses at the next ones. Its logits settle
     each guessed decision up to the first wrong guess, and that one too. So a draft changes the
     number of passes, never the tokens.
+
+    With free text in the language, `states` holds the model's output at each token read.
+    `pause` is called before each piece of work, and may block.
     """
 
-    def __init__(self, backend: Backend, codec: Codec, positions: Positions, choices: Ints) -> None:
-        self._backend, self._codec = backend, codec
-        self._positions, self._choices = positions, choices
+    def __init__(self, backend: Backend, language: Language) -> None:
+        self._backend, self._language = backend, language
         self._step = backend.stage("language")
         self.features = backend.zeros(self._step.spec.inputs["features"].shape)
+        if language.open:
+            self._words = backend.stage("words")
+            self.states = backend.zeros((language.capacity, self.features.shape[1]))
+        self.pause: Callable[[], object] = lambda: None
         self.tokens: list[int] = []
         self.passes = 0
         self._cached = 0
@@ -49,9 +55,25 @@ class Decoder:
     def start(self, prompt: Sequence[int]) -> None:
         """Begin a new context. The words that it opens with stay cached, if they are the same."""
         kept, limit = 0, min(self._cached, len(prompt) - 1)
-        while kept < limit and prompt[kept] == self.tokens[kept] < self._codec.vocabulary:
+        while kept < limit and prompt[kept] == self.tokens[kept] < self._language.codec.vocabulary:
             kept += 1
-        self.tokens, self._cached, self.passes = list(prompt), kept, 0
+        vocabulary = self._language.codec.vocabulary
+        opening = next((at for at, token in enumerate(prompt) if token >= vocabulary), 0)
+        self.tokens, self._cached, self.passes = list(prompt[:opening]), kept, 0
+        # In a pass of their own, so that a first frame is computed exactly as later ones are.
+        if kept < opening:
+            self.prefill()
+        self.tokens = list(prompt)
+
+    def prefill(self) -> None:
+        """Read the context now, for its `states`."""
+        self._read([])
+        self._cached = len(self.tokens)
+
+    def rewind(self, length: int) -> None:
+        """Drop all but the first tokens of the context."""
+        del self.tokens[length:]
+        self._cached = min(self._cached, length)
 
     def generate(
         self, grammar: Grammar, draft: Draft | None = None, choose: Chooser = greedy
@@ -69,12 +91,11 @@ class Decoder:
             logits = self._read(guesses)
             verified = 0
             while decision is not None:
-                scores = logits[verified, np.searchsorted(self._choices, decision.tokens)]
-                token = int(decision.tokens[choose(scores)])
+                token = int(decision.tokens[choose(self._scores(decision, logits[verified]))])
                 key, hit = (grammar, decision.role), hints.get(decision.role) == token
                 self._hit_rates[key] += _HIT_RATE_GAIN * (hit - self._hit_rates[key])
                 self._cached = len(self.tokens)
-                step = decision.options[token]
+                step = decision.take(token)
                 self.tokens += step.tokens
                 decision = step.then
                 if verified == len(guesses) or guesses[verified] != token:
@@ -82,11 +103,20 @@ class Decoder:
                 verified += len(step.tokens)
         return self.tokens[first:]
 
+    def _scores(self, decision: Decision, logits: Floats) -> Floats:
+        """Only free text pays for the whole vocabulary."""
+        if not isinstance(decision, OpenDecision):
+            return logits[np.searchsorted(self._language.choices, decision.tokens)]
+        self.pause()
+        last = len(self.tokens) - 1
+        return self._backend.host(self._words(self.states[last : last + 1])[0])[0, decision.tokens]
+
     def _guess(self, grammar: Grammar, decision: Decision, hints: dict[Role, int]) -> list[int]:
         """Follow the hints for as long as the chance of saving a pass outweighs a longer one."""
         guesses: list[int] = []
         chance = 1.0
-        while step := decision.options.get(hints.get(decision.role, -1)):
+        while decision.role in hints and decision.offers(hints[decision.role]):
+            step = decision.take(hints[decision.role])
             chance *= self._hit_rates[grammar, decision.role]
             if step.then is None or chance < self._backend.token_cost * len(step.tokens):
                 break
@@ -97,12 +127,15 @@ class Decoder:
     def _read(self, guesses: list[int]) -> Floats:
         """The logits after the context and after each of the guesses."""
         tokens = np.array(self.tokens + guesses, np.int64)
-        positions = self._positions(tokens)
+        positions, most = self._language.positions(tokens), self._step.spec.max_rows
         blocks = []
-        for start in range(self._cached, len(tokens), self._step.spec.max_tokens):
-            new = slice(start, start + self._step.spec.max_tokens)
-            inputs = tokens[new], positions[:, new].copy(), np.array([start], np.int64)
-            block = self._step(*inputs, self.features)[0]
+        for start in range(min(self._cached, len(self.tokens) - 1), len(tokens), most):
+            self.pause()
+            new = slice(start, min(start + most, len(tokens)))
+            inputs = tokens[new], positions[new], np.array([start], np.int64)
+            block, *states = self._step(*inputs, self.features)
+            if states:
+                self.states[new] = states[0]
             blocks.append(self._backend.host(block[max(len(self.tokens) - 1 - start, 0) :]))
             self.passes += 1
         logits = np.concatenate(blocks)

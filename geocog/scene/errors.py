@@ -1,5 +1,7 @@
 """One exception type a fault. A message names the cause and, where there is one, the fix."""
 
+from dataclasses import dataclass
+
 
 class GeocogError(Exception):
     """A fault that the user can act on. `code` is what diagnostics and reports carry."""
@@ -45,3 +47,16 @@ class ConfigError(GeocogError):
 
 class RosError(GeocogError):
     code = "ros_failure"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A frame that got no plan."""
+
+    stamp_ns: int
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, stamp_ns: int, error: GeocogError) -> "Failure":
+        return cls(stamp_ns, error.code, str(error))

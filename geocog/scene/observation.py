@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from geocog.scene.ego import Direction, EgoState, EgoTrack
 from geocog.scene.images import CameraImage
+from geocog.scene.plan import Percept
 from geocog.scene.poses import Floats, relative
 from geocog.scene.rig import Calibration
 
@@ -22,12 +23,16 @@ class CameraFrame:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """The world at `stamp_ns`, from data stamped no later. `past` is the recent odometry."""
+    """The world at `stamp_ns`, from data stamped no later. `past` is the recent odometry.
+
+    Where perception has run elsewhere, `percept` stands in for `cameras`.
+    """
 
     stamp_ns: int
     cameras: Mapping[str, CameraFrame]
     past: EgoTrack
     command: Direction
+    percept: Percept | None = None
 
     @cached_property
     def ego(self) -> EgoState:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -27,14 +28,17 @@ class Region:
 class Agents:
     """Other road users in the vehicle's frame.
 
-    `boxes` is `[n, 7]`: centre x, y, z, length, width, height, heading. `futures`, where they
-    are known, are poses `[n, steps, 3]` at the times of the plan that they go with.
+    `boxes` is `[n, 7]`: centre x, y, z, length, width, height, heading. `velocities_mps` is
+    `[n, 2]`, over the ground, and NaN where unknown. A label's score is one. The first few may
+    have `futures`: poses `[few, steps, 3]` at the times of the plan that they go with.
     """
 
     ids: tuple[str, ...]
     categories: tuple[str, ...]
     boxes: Floats
-    futures: Floats | None = None
+    velocities_mps: Floats
+    scores: Floats
+    futures: Floats = field(default_factory=lambda: np.zeros((0, 0, 3)))
 
     def corners(self) -> Floats:
         """`[n, 8, 3]`."""
@@ -45,20 +49,60 @@ class Agents:
 
 
 @dataclass(frozen=True, eq=False)
+class Percept:
+    """What perception hands to a planner of the same bundle. `agents` are nearest first.
+
+    `visual` is `[cameras, tokens, width]` for the `cameras` that were used, and `tokens` is
+    `[few, width]` for the first few agents. They lie where the back end made them, and hold until
+    its next frame.
+    """
+
+    origin: EgoState
+    bundle_id: str
+    cameras: tuple[str, ...]
+    visual: Any
+    tokens: Any
+    agents: Agents
+    latency_ms: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def stamp_ns(self) -> int:
+        return self.origin.stamp_ns
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """Game-CoT on the frame at `stamp_ns`: four steps, the action chosen and the replies to it."""
+
+    stamp_ns: int
+    scene: str
+    critical_objects: str
+    game: str
+    payoff: str
+    action: str
+    responses: str
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """Poses `[n, 3]` at `times_s` after the image, in the frame of `origin`, the ego state then."""
+    """Poses `[n, 3]` at `times_s` after the image, in the frame of `origin`, the ego state then.
+
+    `cameras` are those that it was made from.
+    """
 
     origin: EgoState
     times_s: Floats
     poses: Floats
     regions: tuple[Region, ...] = ()
     agents: Agents | None = None
+    cameras: tuple[str, ...] = ()
     answer: str = ""
     passes: int = 0
     latency_ms: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.poses).all():
+        futures = self.agents.futures if self.agents else 0
+        if not (np.isfinite(self.poses).all() and np.isfinite(futures).all()):
             raise InferenceError("the planner returned NaN or infinity")
 
     @property

@@ -73,3 +73,8 @@ def heading_of(x: float, y: float, z: float, w: float) -> float:
 
 def apply(matrix: Floats, points: Floats) -> Floats:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def planar_transform(pose: Floats) -> Floats:
+    """The 4x4 matrix of a planar pose."""
+    return transform([pose[0], pose[1], 0], [0, 0, math.sin(pose[2] / 2), math.cos(pose[2] / 2)])

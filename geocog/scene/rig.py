@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import cv2
 import numpy as np
 
 from geocog.scene.ego import BASE_FRAME, EgoState
@@ -44,6 +46,16 @@ class Lens:
     def matrix(self) -> Floats:
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
         return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], float)
+
+    def pixels(self, rays: Floats) -> Floats:
+        """Where rays `[rows, columns, 3]` land: far outside, if they point behind the camera."""
+        project: Any = (
+            cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
+        )
+        lens = np.zeros(3), np.zeros(3), self.matrix, np.array(self.distortion or (0.0,) * 4)
+        # Row by row, because OpenCV also returns a large Jacobian.
+        found = np.array([project(row[None], *lens)[0].reshape(-1, 2) for row in rays])
+        return np.where(rays[..., 2:] > 0, found, -100.0)
 
 
 @dataclass(frozen=True, eq=False)

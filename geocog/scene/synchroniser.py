@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from geocog.scene.ego import Command, EgoState, EgoTrack
-from geocog.scene.errors import CalibrationError, OdometryError
+from geocog.scene.errors import CalibrationError, Failure, GeocogError, OdometryError
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import CameraFrame, Observation
+from geocog.scene.plan import Percept
 from geocog.scene.poses import SECOND_NS
 from geocog.scene.rig import Lens, Mount, Mounts
+from geocog.scene.views import VirtualCamera
 
-Event = Mount | Lens | EgoState | Command | CameraImage
+# What a vehicle or a recording gives.
+Input = Mount | Lens | EgoState | Command | CameraImage
+Event = Input | Percept
 
 HISTORY_NS = 2_500_000_000
 MAX_ODOMETRY_AGE_NS = 300_000_000
@@ -34,33 +38,45 @@ def _remember(items: list[_Stamped], item: _Stamped) -> None:
 
 
 class Synchroniser:
-    """`dropped` counts the images that found no partners from the other cameras."""
+    """Joins the images of `cameras`, or a percept, with the odometry and command of their time.
 
-    def __init__(self, cameras: Sequence[str]) -> None:
+    A set of images waits for every camera that is required, or is calibrated and was there last
+    time. If one that is not required stays away, the set goes out without it when the next set
+    begins, and later ones no longer wait. `dropped` counts the images that went into no set.
+    """
+
+    def __init__(self, cameras: Sequence[VirtualCamera]) -> None:
         self.dropped = 0
-        self._cameras = tuple(cameras)
+        self._cameras = [camera.name for camera in cameras]
+        self._required = {camera.name for camera in cameras if camera.required}
+        self._absent: set[str] = set()
         self._images: dict[str, CameraImage] = {}
         self._lenses: dict[str, Lens] = {}
         self._mounts = Mounts()
         self._states: list[EgoState] = []
         self._commands: list[Command] = []
 
-    def add(self, event: Event) -> Observation | None:
-        """An observation if `event` completes a set of images; an error if that set is unusable."""
+    def add(self, event: Event) -> list[Observation | Failure]:
+        """The frames that `event` completes, oldest first."""
         match event:
             case Mount():
                 self._mounts.add(event)
             case Lens():
                 self._lenses[event.camera] = event
             case EgoState():
-                self._add_state(event)
+                try:
+                    self._add_state(event)
+                except CalibrationError as error:
+                    return [Failure.of(event.stamp_ns, error)]
             case Command():
                 # A command replaces any for a later time, so an unstamped one takes effect too.
                 del self._commands[_up_to(self._commands, event.stamp_ns - 1) :]
                 _remember(self._commands, event)
             case CameraImage() if event.camera in self._cameras:
                 return self._add_image(event)
-        return None
+            case Percept():
+                return [self._observe(event.stamp_ns, {}, event)]
+        return []
 
     def _add_state(self, state: EgoState) -> None:
         state = self._mounts.at_base(state)
@@ -71,23 +87,49 @@ class Synchroniser:
                 self._states.clear()
         _remember(self._states, state)
 
-    def _add_image(self, image: CameraImage) -> Observation | None:
-        partners = {
-            name: other
-            for name, other in self._images.items()
-            if name != image.camera and abs(other.stamp_ns - image.stamp_ns) <= MAX_CAMERA_SKEW_NS
-        }
-        self.dropped += len(self._images) - len(partners)
-        self._images = partners | {image.camera: image}
-        if len(self._images) < len(self._cameras):
-            return None
+    def _add_image(self, image: CameraImage) -> list[Observation | Failure]:
+        waiting, found = self._images, []
+        gaps_ns = [abs(other.stamp_ns - image.stamp_ns) for other in waiting.values()]
+        if image.camera in waiting or max(gaps_ns, default=0) > MAX_CAMERA_SKEW_NS:
+            if self._required <= waiting.keys():
+                if image.camera not in self._required and self._is_late(image):
+                    self.dropped += 1
+                    return []
+                self._absent = set(self._cameras) - waiting.keys()
+                found.append(self._release())
+            else:
+                near = zip(waiting, gaps_ns, strict=True)
+                kept = {name for name, gap in near if gap <= MAX_CAMERA_SKEW_NS} - {image.camera}
+                self.dropped += len(waiting) - len(kept)
+                self._images = {name: waiting[name] for name in kept}
+        self._absent.discard(image.camera)
+        self._images[image.camera] = image
+        if (
+            self._required | (self._lenses.keys() & set(self._cameras) - self._absent)
+            <= self._images.keys()
+        ):
+            found.append(self._release())
+        return found
+
+    def _is_late(self, image: CameraImage) -> bool:
+        return all(image.stamp_ns <= other.stamp_ns for other in self._images.values())
+
+    def _release(self) -> Observation | Failure:
         images, self._images = self._images, {}
-        stamp_ns = max(image.stamp_ns for image in images.values())
-        past = self._past(stamp_ns)
-        frames = {name: self._frame(images[name], past.body_frame) for name in self._cameras}
+        return self._observe(max(image.stamp_ns for image in images.values()), images)
+
+    def _observe(
+        self, stamp_ns: int, images: dict[str, CameraImage], percept: Percept | None = None
+    ) -> Observation | Failure:
+        try:
+            past = self._past(stamp_ns)
+            frames = {name: self._frame(image, past.body_frame) for name, image in images.items()}
+        except GeocogError as error:
+            return Failure.of(stamp_ns, error)
         given = _up_to(self._commands, stamp_ns)
         command = self._commands[given - 1].direction if given else "unknown"
-        return Observation(stamp_ns, frames, past, command)
+        cameras = {name: frame for name in self._cameras if (frame := frames.get(name))}
+        return Observation(stamp_ns, cameras, past, command, percept)
 
     def _past(self, stamp_ns: int) -> EgoTrack:
         if not self._states:
@@ -103,9 +145,16 @@ class Synchroniser:
         start = max(_up_to(self._states, stamp_ns - HISTORY_NS) - 1, 0)
         return EgoTrack(self._states[start:end])
 
-    def _frame(self, image: CameraImage, body_frame: str) -> CameraFrame:
-        if (lens := self._lenses.get(image.camera)) is None:
-            raise CalibrationError(
-                f"no CameraInfo has arrived for the {image.camera} camera; check its topic"
-            )
-        return CameraFrame(image, self._mounts.calibration(lens, body_frame))
+    def _frame(self, image: CameraImage, body_frame: str) -> CameraFrame | None:
+        """None for an uncalibrated camera that is not required."""
+        try:
+            if (lens := self._lenses.get(image.camera)) is None:
+                raise CalibrationError(
+                    f"no CameraInfo has arrived for the {image.camera} camera; check its topic"
+                )
+            return CameraFrame(image, self._mounts.calibration(lens, body_frame))
+        except CalibrationError:
+            if image.camera in self._required:
+                raise
+            self.dropped += 1
+            return None

@@ -10,7 +10,7 @@ from geocog.scene.images import CameraImage
 from geocog.scene.observation import Observation
 from geocog.scene.poses import SECOND_NS, Floats, Pixels, coast, relative
 from geocog.scene.rig import Calibration, Lens, Mount
-from geocog.scene.synchroniser import Event, Synchroniser
+from geocog.scene.synchroniser import Input, Synchroniser
 from geocog.scene.views import VirtualCamera
 
 _START_NS = 1_000 * SECOND_NS
@@ -34,18 +34,27 @@ def _draw(camera: VirtualCamera, calibration: Calibration, pose: Floats, posts: 
 
 def synthetic_events(
     cameras: Sequence[VirtualCamera], frames: int, period_s: float = 0.1, seed: int = 0
-) -> list[Event]:
+) -> list[Input]:
     """Calibration, then odometry and images for each frame, on a gentle curve."""
     random = np.random.default_rng(seed)
     velocity, yaw_rate = np.array([random.uniform(3, 12), 0.0]), random.uniform(-0.03, 0.03)
     posts = random.uniform((-40, 4, 0, 1, 1, 0, 0, 0), (150, 25, 0, 5, 6, 255, 255, 255), (80, 8))
     posts[::2, 1] *= -1
-    events: list[Event] = []
+    events: list[Input] = []
     calibrations = []
     for camera in cameras:
         (fx, _, cx), (_, fy, cy), _ = camera.matrix.tolist()
         frame = f"camera_{camera.name}_optical"
-        lens = Lens(_START_NS, camera.name, frame, camera.width, camera.height, (fx, fy), (cx, cy))
+        lens = Lens(
+            _START_NS,
+            camera.name,
+            frame,
+            camera.width,
+            camera.height,
+            (fx, fy),
+            (cx, cy),
+            camera.distortion or (),
+        )
         calibrations.append(Calibration(lens, camera.base_from_view(_MOUNT_M)))
         events += [Mount(_START_NS, BASE_FRAME, frame, calibrations[-1].base_from_camera), lens]
     for index, pose in enumerate(coast(velocity, yaw_rate, np.arange(frames) * period_s)):
@@ -60,6 +69,6 @@ def synthetic_events(
 def synthetic_observations(
     cameras: Sequence[VirtualCamera], frames: int, period_s: float = 0.1, seed: int = 0
 ) -> list[Observation]:
-    synchroniser = Synchroniser([camera.name for camera in cameras])
+    synchroniser = Synchroniser(cameras)
     events = synthetic_events(cameras, frames, period_s, seed)
-    return [observation for event in events if (observation := synchroniser.add(event))]
+    return [seen for e in events for seen in synchroniser.add(e) if isinstance(seen, Observation)]

@@ -16,7 +16,12 @@ MIN_COVERAGE = 0.4
 
 
 class VirtualCamera(Schema):
-    """A level pinhole camera at the real camera's position, turned `yaw_deg` to the left."""
+    """A level camera at the real camera's position, turned `yaw_deg` to the left.
+
+    It is a centred pinhole, unless weights were trained on one lens's raw images: then it has that
+    lens's `centre_px` and plumb-bob `distortion`. A bundle plans without a camera that is not
+    `required`.
+    """
 
     name: str
     width: int = Field(gt=0, le=8192)
@@ -24,10 +29,12 @@ class VirtualCamera(Schema):
     focal_px: float = Field(gt=0)
     yaw_deg: float = 0.0
     required: bool = True
+    centre_px: tuple[float, float] | None = None
+    distortion: tuple[float, float, float, float, float] | None = None
 
     @property
     def matrix(self) -> Floats:
-        cx, cy = (self.width - 1) / 2, (self.height - 1) / 2
+        cx, cy = self.centre_px or ((self.width - 1) / 2, (self.height - 1) / 2)
         return np.array([[self.focal_px, 0, cx], [0, self.focal_px, cy], [0, 0, 1]])
 
     def base_from_view(self, position_m: Floats) -> Floats:
@@ -35,13 +42,34 @@ class VirtualCamera(Schema):
         x, y, z = position_m
         return np.array([[sin, 0, cos, x], [-cos, 0, sin, y], [0, -1, 0, z], [0, 0, 0, 1]])
 
+    def projection(self, position_m: Floats) -> Floats:
+        """`[3, 4]`, from the vehicle's frame to fractions of a pinhole's view, times the depth."""
+        to_fractions = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]) / [
+            [self.width],
+            [self.height],
+            [1],
+        ]
+        return to_fractions @ self.matrix @ np.linalg.inv(self.base_from_view(position_m))[:3]
+
     def project(self, calibration: Calibration, points_base: Floats) -> tuple[Floats, Floats]:
         """Points `[..., 3]` as fractions `[..., 2]` of the view, and their depths."""
         view_from_base = np.linalg.inv(self.base_from_view(calibration.base_from_camera[:3, 3]))
         points = apply(view_from_base, points_base)
         depth = points[..., 2]
         slope = points[..., :2] / np.maximum(depth, 1e-6)[..., None]
-        return 0.5 + self.focal_px * slope / (self.width, self.height), depth
+        if self.distortion:
+            # Far outside the view, the polynomial would fold points back in.
+            rays = cv2.convertPointsToHomogeneous(np.clip(slope, -0.9, 0.9).reshape(-1, 2))
+            lens = np.zeros(3), np.zeros(3), np.eye(3), np.array(self.distortion)
+            bent = cv2.projectPoints(rays, *lens)[0] if slope.size else slope
+            slope = np.asarray(bent, float).reshape(slope.shape)
+        return (self.matrix[:2, 2] + 0.5 + self.focal_px * slope) / (self.width, self.height), depth
+
+    def rays(self) -> Floats:
+        """`[height, width, 3]`: where each pixel looks, in optical axes."""
+        pixels = np.mgrid[: self.height, : self.width][::-1].reshape(2, -1).T.astype(float)
+        slopes = cv2.undistortPoints(pixels[:, None], self.matrix, np.array(self.distortion or ()))
+        return np.dstack([slopes.reshape(self.height, -1, 2), np.ones((self.height, self.width))])
 
 
 class Warp:
@@ -81,15 +109,7 @@ class Warp:
         lens, camera = calibration.lens, self.camera
         view_from_base = camera.base_from_view(np.zeros(3))[:3, :3].T
         view_from_camera = view_from_base @ calibration.base_from_camera[:3, :3]
-        fisheye = lens.model == "equidistant"
-        build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
-        size, distortion = (camera.width, camera.height), np.array(lens.distortion or (0.0,) * 4)
-        maps = build(lens.matrix, distortion, view_from_camera, camera.matrix, size, cv2.CV_32FC1)
-        source_px = np.dstack(maps).astype(np.float32)
-        # OpenCV also projects rays that point behind the camera.
-        columns, rows = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
-        a, b, c = view_from_camera[:, 2] @ np.linalg.inv(camera.matrix)
-        source_px[a * columns + b * rows + c <= 0] = -100
+        source_px = lens.pixels(camera.rays() @ view_from_camera).astype(np.float32)
         last_px = np.array([lens.width, lens.height]) - 1
         coverage = ((source_px >= 0) & (source_px <= last_px)).all(axis=2).mean()
         if coverage < MIN_COVERAGE or view_from_camera[2, 2] < 0.5:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from geocog.planners import load_planner
@@ -21,3 +22,13 @@ def test_geocot_agrees_with_eager(bundle, backend):
         ours, reference = load_planner(bundle, backend), load_planner(bundle, "eager")
         for frame in frames(3, seed=5):
             assert ours.plan(frame).answer == reference.plan(frame).answer
+
+
+def test_wcog_agrees_with_eager(wcog, backend):
+    assert verify(wcog, backend).passed
+    if backend == "cuda-graphs-fp32":
+        ours, reference = load_planner(wcog, backend), load_planner(wcog, "eager")
+        for frame in frames(3, ours.cameras, seed=5):
+            np.testing.assert_allclose(
+                ours.plan(frame).poses, reference.plan(frame).poses, atol=0.01
+            )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field
 
-from geocog.models.designs import GeoCotDesign
+from geocog.models.designs import SIZES, GeoCotDesign, WCogDesign
 from geocog.scene.errors import ConfigError
 from geocog.scene.schema import Schema, validated
 
@@ -35,11 +35,29 @@ class StageRecipe(Schema):
 
 
 class Recipe(Schema):
-    planner: Literal["geocot"] = "geocot"
-    model: GeoCotDesign = GeoCotDesign()
+    """In a file, `model` holds only what differs from the standard design of `size`."""
+
+    planner: Literal["geocot", "wcog"] = "geocot"
+    size: Literal["nano", "small", "paper"] = "small"
     data: tuple[Data, ...] = ()
-    stages: tuple[StageRecipe, ...] = Field(min_length=1)
     seed: int = 0
+
+
+class GeoCotRecipe(Recipe):
+    model: GeoCotDesign
+    stages: tuple[StageRecipe, ...] = ()
+
+
+class WCogRecipe(Recipe):
+    """It has no stages: the backbone gets fresh heads, and the data gives the normalisation."""
+
+    model: WCogDesign
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def _yaml(content: bytes | str, source: object) -> Any:
@@ -62,7 +80,7 @@ def _override(data: Any, setting: str) -> None:
         raise ConfigError(f"cannot apply {setting!r}; a setting looks like stages.0.epochs=3")
 
 
-def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
+def load_recipe(name: str, settings: Sequence[str] = ()) -> GeoCotRecipe | WCogRecipe:
     """Read a file or a shipped recipe, and apply `dotted.key=value` settings."""
     path = Path(name) if Path(name).is_file() else RECIPES / f"{name}.yaml"
     if not path.is_file():
@@ -71,4 +89,12 @@ def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
     data = _yaml(path.read_bytes(), path)
     for setting in settings:
         _override(data, setting)
-    return validated(Recipe, data, path, ConfigError)
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path} is not a recipe: it holds no keys")
+    head = validated(
+        Recipe, {k: data[k] for k in ("planner", "size") if k in data}, path, ConfigError
+    )
+    data = _merged({"model": SIZES[head.planner][head.size].model_dump()}, data)
+    if head.planner == "wcog":
+        return validated(WCogRecipe, data, path, ConfigError)
+    return validated(GeoCotRecipe, data, path, ConfigError)

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from geocog.logs.drive import Drive, Failure
-from geocog.models import geocot_text as text
-from geocog.models.geocot import GeoCot
+from geocog.logs.drive import Drive
+from geocog.models.geocot import text
+from geocog.models.geocot.model import GeoCot
 from geocog.models.grammar import Decision
-from geocog.scene.errors import DriveError
+from geocog.models.status import pose_values
+from geocog.scene.errors import DriveError, Failure
 from geocog.scene.observation import Observation
-from geocog.scene.views import Warp
+from geocog.scene.views import VirtualCamera, Warp
 from geocog_training.regions import project_regions
 
 
@@ -31,12 +32,17 @@ class Sample:
     geometry: Tensor
 
 
+def observations(drive: Drive, cameras: Sequence[VirtualCamera]) -> Iterator[Observation]:
+    for observation in drive.observations(cameras):
+        if isinstance(observation, Failure):
+            raise DriveError(f"{drive.name} cannot be trained on: {observation.message}")
+        yield observation
+
+
 def read_samples(model: GeoCot, drive: Drive) -> Iterator[Sample]:
     """One sample for each frame that has some future."""
     warp = Warp(model.config.camera)
-    for observation in drive.observations([model.config.camera.name]):
-        if isinstance(observation, Failure):
-            raise DriveError(f"{drive.name} cannot be trained on: {observation.message}")
+    for observation in observations(drive, model.config.cameras):
         if sample := _sample(model, drive, observation, warp):
             yield sample
 
@@ -54,13 +60,13 @@ def _sample(model: GeoCot, drive: Drive, observation: Observation, warp: Warp) -
         regions = project_regions(agents, path_m, config.camera, frame.calibration, config.regions)
     prompt = language.prompt(observation)
     grounding = codec.encode(config.grounding, text.region_values(regions, config.regions))
-    trajectory = codec.encode(config.trajectory, text.pose_values(poses))
-    decisions = [(len(prompt) + at, d) for at, d in language.grounding.walk(grounding)]
-    for at, decision in language.trajectory.walk(trajectory):
+    trajectory = codec.encode(config.trajectory, pose_values(poses))
+    decisions = [(len(prompt) + at, d) for at, d in language.answers[0].walk(grounding)]
+    for at, decision in language.answers[1].walk(trajectory):
         # Poses past the end of the drive are not known, and get no loss.
         if len(codec.decode(config.trajectory, trajectory[:at])) < poses[known].size:
             decisions.append((len(prompt) + len(grounding) + at, decision))
-    boxes = text.boxes_of(codec.decode(config.grounding, grounding), config.regions)
+    boxes, _ = text.read_regions(codec.decode(config.grounding, grounding), config.regions)
     image = torch.from_numpy(warp(frame))[None].to(model.geometry.places.device)
     return Sample(
         observation.stamp_ns,
@@ -80,7 +86,7 @@ def answer_loss(model: GeoCot, samples: Sequence[Sample]) -> tuple[Tensor, Tenso
     """
     language, device = model.language, model.geometry.places.device
     tokens = pad_sequence([torch.tensor(sample.tokens) for sample in samples], batch_first=True)
-    positions = np.stack([language.positions(row) for row in tokens.numpy()], axis=1)
+    positions = np.stack([language.positions(row) for row in tokens.numpy()])
     inputs = (
         tokens,
         torch.from_numpy(positions),

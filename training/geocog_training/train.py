@@ -1,24 +1,31 @@
 """Runs a recipe and writes its bundle."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from tqdm import tqdm
 from transformers import get_cosine_schedule_with_warmup
 
+from geocog.logs.drive import Drive
 from geocog.logs.sources import open_drives
-from geocog.models.factory import create_geocot
-from geocog.models.geocot import GeoCot
+from geocog.models.factory import Model, create_geocot, create_wcog
+from geocog.models.geocot.model import GeoCot
+from geocog.models.stages import place
 from geocog.runtime.bundle import Bundle, Training, TrainingDrive, check_free, save_bundle
 from geocog.scene.errors import ConfigError, DriveError, InferenceError
-from geocog_training.recipe import Recipe, StageRecipe
+from geocog_training.futures import Future, normalisation, read_futures
+from geocog_training.recipe import GeoCotRecipe, StageRecipe, WCogRecipe
 from geocog_training.regions import LABELS
 from geocog_training.samples import Sample, answer_loss, read_samples
 
+T = TypeVar("T")
 
-def train(recipe: Recipe, out: Path) -> Bundle:
+
+def train(recipe: GeoCotRecipe | WCogRecipe, out: Path) -> Bundle:
     if not recipe.data:
         raise ConfigError("the recipe names no data; add --data PATH")
     check_free(out)
@@ -27,29 +34,43 @@ def train(recipe: Recipe, out: Path) -> Bundle:
         drive for data in recipe.data for drive in open_drives(data.path, data.scenes, data.topics)
     ]
     torch.manual_seed(recipe.seed)
-    model = create_geocot(recipe.model).to("cuda" if torch.cuda.is_available() else "cpu")
-    samples: list[Sample] = []
-    seen = []
-    for drive in drives:
-        found = list(tqdm(read_samples(model, drive), drive.name, unit="frame", disable=None))
-        if not found:
-            raise DriveError(f"{drive.name} has no image with {recipe.model.step_s} s of future")
-        samples += found
-        seen.append(
-            TrainingDrive(
-                name=drive.name,
-                frames=len(found),
-                first_ns=found[0].stamp_ns,
-                last_ns=found[-1].stamp_ns,
-                simulated=drive.simulated,
-            )
+    model: Model
+    samples: Sequence[Sequence[Sample | Future]]
+    if isinstance(recipe, WCogRecipe):
+        futures = _read(drives, lambda drive: read_futures(recipe.model, drive))
+        model = create_wcog(recipe.model, normalisation([*itertools.chain(*futures)]))
+        samples, steps, labels = futures, 0, "none: the drives gave only the normalisation"
+    else:
+        wide = recipe.model.model_copy(update={"dtype": "float32"})
+        model = geocot = create_geocot(wide).to("cuda" if torch.cuda.is_available() else "cpu")
+        chains = _read(drives, lambda drive: read_samples(geocot, drive))
+        steps = sum(fit(geocot, [*itertools.chain(*chains)], stage) for stage in recipe.stages)
+        samples, labels = chains, LABELS
+    seen = tuple(
+        TrainingDrive(
+            name=drives[index].name,
+            frames=len(found),
+            first_ns=found[0].stamp_ns,
+            last_ns=found[-1].stamp_ns,
+            simulated=drives[index].simulated,
         )
-    steps = sum(fit(model, samples, stage) for stage in recipe.stages)
-    speeds = [sample.speed_mps for sample in samples]
-    training = Training(
-        drives=tuple(seen), steps=steps, speed_range_mps=(min(speeds), max(speeds)), labels=LABELS
+        for index, found in enumerate(samples)
     )
+    speeds = [sample.speed_mps for found in samples for sample in found]
+    training = Training(
+        drives=seen, steps=steps, speed_range_mps=(min(speeds), max(speeds)), labels=labels
+    )
+    place(model, "cpu", getattr(torch, recipe.model.dtype))
     return save_bundle(model, out, training)
+
+
+def _read(drives: Sequence[Drive], reader: Callable[[Drive], Iterator[T]]) -> list[list[T]]:
+    samples = []
+    for drive in drives:
+        samples.append(list(tqdm(reader(drive), drive.name, unit="frame", disable=None)))
+        if not samples[-1]:
+            raise DriveError(f"{drive.name} has no frame with one step of future")
+    return samples
 
 
 def fit(model: GeoCot, samples: Sequence[Sample], stage: StageRecipe) -> int:

@@ -1,8 +1,7 @@
 # GeoCoTDrive on pretrained SmolVLM2-256M and DINOv2-small, sized to fit one scene on a CPU.
 planner: geocot
+size: small
 model:
-  backbone: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  geometry: facebook/dinov2-small
   grammar: text
 stages:
   - task: chain

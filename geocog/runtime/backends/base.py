@@ -1,8 +1,11 @@
 """What every back end offers to a planner."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from geocog.scene.poses import Floats
 from geocog.scene.schema import Schema
@@ -24,8 +27,8 @@ class StageSpec(Schema):
     """A `Stage` without its module, so that a compiled stage loads without the model."""
 
     inputs: dict[str, TensorSpec]
-    per_token: tuple[str, ...]
-    max_tokens: int
+    per_row: tuple[str, ...]
+    max_rows: int
     cache_shape: tuple[int, ...]
 
     @classmethod
@@ -36,8 +39,8 @@ class StageSpec(Schema):
         }
         return cls(
             inputs=inputs,
-            per_token=stage.per_token,
-            max_tokens=stage.max_tokens,
+            per_row=stage.per_row,
+            max_rows=stage.max_rows,
             cache_shape=stage.cache_shape,
         )
 
@@ -48,9 +51,9 @@ class StageSpec(Schema):
     def write(self, graph: Path) -> None:
         graph.with_suffix(".json").write_text(self.model_dump_json(), encoding="utf-8")
 
-    def shape(self, name: str, tokens: int) -> tuple[int, ...]:
+    def shape(self, name: str, rows: int) -> tuple[int, ...]:
         shape = self.inputs[name].shape
-        return (*shape[:-1], tokens) if name in self.per_token else shape
+        return (rows, *shape[1:]) if name in self.per_row else shape
 
 
 class Runner(ABC):
@@ -73,6 +76,13 @@ class Backend(ABC):
 
     def __init__(self, name: str, precision: str, bundle: "Bundle", folder: Path) -> None:
         self.name, self.precision, self.bundle, self.folder = name, precision, bundle, folder
+        self._loaded: dict[Path, Any] = {}
+
+    def _load(self, path: Path, loader: Callable[[Path], Any]) -> Any:
+        """Once, so that the runners of a stage share its weights."""
+        if path not in self._loaded:
+            self._loaded[path] = loader(path)
+        return self._loaded[path]
 
     def compile(self) -> None:  # noqa: B027 (most back ends have files to write, not all)
         """Write to `folder` whatever `stage` needs."""
@@ -81,8 +91,11 @@ class Backend(ABC):
     def stage(self, name: str) -> Runner: ...
 
     @abstractmethod
+    def put(self, array: Array) -> Array:
+        """The array where the stages can read it: itself, if it is there already."""
+
     def zeros(self, shape: tuple[int, ...]) -> Array:
-        """A float32 buffer where the stages can read it."""
+        return self.put(np.zeros(shape, np.float32))
 
     @abstractmethod
     def host(self, array: Array) -> Floats:

@@ -18,14 +18,14 @@ class GraphRunner(TorchRunner):
 
     def __init__(self, spec: StageSpec, function: Function, device: str, dtype: torch.dtype):
         super().__init__(spec, function, device, dtype)
-        powers = (2**power for power in range(1, 9))
-        self.widths = [*(width for width in powers if width < spec.max_tokens), spec.max_tokens]
+        powers = (2**power for power in range(9))
+        self.widths = [*(width for width in powers if width < spec.max_rows), spec.max_rows]
 
         def buffer(name: str, width: int) -> Tensor:
             kind = getattr(torch, spec.inputs[name].dtype)
             return torch.zeros(spec.shape(name, width), dtype=kind, device=device)
 
-        shared = {name: buffer(name, 0) for name in spec.inputs if name not in spec.per_token}
+        shared = {name: buffer(name, 0) for name in spec.inputs if name not in spec.per_row}
         self._inputs = {
             width: [shared[n] if n in shared else buffer(n, width) for n in spec.inputs]
             for width in self.widths
@@ -54,18 +54,21 @@ class GraphRunner(TorchRunner):
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
         named = dict(zip(self.spec.inputs, inputs, strict=True))
-        tokens = named[self.spec.per_token[0]].shape[-1] if self.spec.per_token else None
-        width = next(width for width in self.widths if width >= (tokens or 0))
+        rows = len(named[self.spec.per_row[0]]) if self.spec.per_row else None
+        width = next(width for width in self.widths if width >= (rows or 0))
         for (name, value), buffer in zip(named.items(), self._inputs[width], strict=True):
-            target = buffer[..., :tokens] if name in self.spec.per_token else buffer
+            target = buffer[:rows] if name in self.spec.per_row else buffer
             target.copy_(torch.as_tensor(value))
-        return tuple(output[:tokens] for output in self._replays[width]())
+        return tuple(output[:rows] for output in self._replays[width]())
 
 
-class CudaGraphs(Eager):
+class EagerCuda(Eager):
     device = "cuda"
     token_cost = 0.004
-    runner = GraphRunner
 
     def wait(self) -> None:
         torch.cuda.current_stream().synchronize()
+
+
+class CudaGraphs(EagerCuda):
+    runner = GraphRunner

@@ -45,7 +45,7 @@ class Eager(Backend):
     runner: type[TorchRunner] = TorchRunner
 
     def _placed_stages(self, device: str) -> dict[str, Stage]:
-        model = self.bundle.load_model()
+        model = self.bundle.load_model(DTYPES[self.precision])
         place(model, device, DTYPES[self.precision])
         return model.stages()
 
@@ -57,8 +57,8 @@ class Eager(Backend):
         stage = self._stages[name]
         return self.runner(StageSpec.of(stage), stage.module, self.device, DTYPES[self.precision])
 
-    def zeros(self, shape: tuple[int, ...]) -> Array:
-        return torch.zeros(shape, device=self.device)
+    def put(self, array: Array) -> Array:
+        return torch.as_tensor(array, device=self.device)
 
     def host(self, array: Array) -> Floats:
         return array.to("cpu", copy=True).numpy()

@@ -8,7 +8,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from geocog.models.stages import Stage
+from geocog.models.stages import Call, Stage
 
 # The newest that TensorRT 10.3 (JetPack 6.2) parses.
 OPSET = 20
@@ -16,15 +16,14 @@ OPSET = 20
 
 def export(stage: Stage, cache: Tensor | Sequence[Tensor] | None = None) -> ir.Model:
     """Inputs keep their names; the cache, if any, comes last. Outputs are in order."""
-    tokens = torch.export.Dim("tokens", min=1, max=max(stage.max_tokens, 2))
+    rows = torch.export.Dim("rows", min=1, max=max(stage.max_rows, 2))
     inputs: list[object] = list(stage.inputs.values())
-    shapes: list[object] = [
-        {value.ndim - 1: tokens} if name in stage.per_token else None
-        for name, value in stage.inputs.items()
-    ]
+    shapes: list[object] = [{0: rows} if name in stage.per_row else None for name in stage.inputs]
     if cache is not None:
         inputs.append(cache)
         shapes.append(None if isinstance(cache, Tensor) else [None] * len(cache))
+    # A `Call` takes all its inputs as one argument.
+    arguments = [tuple(shapes)] if isinstance(stage.module, Call) else shapes
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
@@ -32,7 +31,7 @@ def export(stage: Stage, cache: Tensor | Sequence[Tensor] | None = None) -> ir.M
             stage.module.eval(),
             tuple(inputs),
             input_names=list(stage.inputs),
-            dynamic_shapes=shapes if stage.per_token else None,
+            dynamic_shapes=arguments if stage.per_row else None,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

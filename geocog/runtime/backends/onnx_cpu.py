@@ -1,6 +1,7 @@
 """ONNX Runtime on the CPU. Once compiled, it needs neither torch nor the model."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,18 @@ class OnnxRunner(Runner):
         self._cache.fill(0)
 
 
+def _session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # The default counts the host's cores, even in a container or under taskset.
+    options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
+    # Otherwise an idle stage's threads spin on the cores that the next stage needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Otherwise int8 products overflow on x86 processors without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
 class OnnxCpu(Backend):
     token_cost = 0.08
 
@@ -62,17 +75,10 @@ class OnnxCpu(Backend):
 
     def stage(self, name: str) -> Runner:
         path = self.folder / f"{name}.onnx"
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        # The default counts the host's cores, even in a container or under taskset.
-        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
-        # Otherwise an idle stage's threads spin on the cores that the next stage needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        return OnnxRunner(StageSpec.read(path), session)
+        return OnnxRunner(StageSpec.read(path), self._load(path, _session))
 
-    def zeros(self, shape: tuple[int, ...]) -> Array:
-        return np.zeros(shape, np.float32)
+    def put(self, array: Array) -> Array:
+        return array
 
     def host(self, array: Array) -> Floats:
         return np.array(array)

@@ -21,7 +21,7 @@ OPERATORS = frozenset(
     Flatten Gather GatherElements GatherND Gelu Gemm Greater GreaterOrEqual GridSample Identity
     LayerNormalization Less LessOrEqual Log MatMul Max Min Mul Neg Not Or Pad Pow Range Reciprocal
     ReduceMax ReduceMean ReduceSum Relu Reshape Resize Shape Sigmoid Sin Slice Softmax Split Sqrt
-    Squeeze Sub Tanh Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 
 
@@ -52,11 +52,12 @@ def build_engine(stage: Stage, dtype: torch.dtype, path: Path) -> None:
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     config = builder.create_builder_config()
-    if spec.per_token:
+    if spec.per_row:
         profile = builder.create_optimization_profile()
-        for name in spec.per_token:
+        for name in spec.per_row:
             # Most passes are short, so the kernels are chosen for those.
-            profile.set_shape(name, *(spec.shape(name, n) for n in (1, 16, spec.max_tokens)))
+            rows = 1, min(16, spec.max_rows), spec.max_rows
+            profile.set_shape(name, *(spec.shape(name, n) for n in rows))
         config.add_optimization_profile(profile)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         graph = Path(scratch, "stage.onnx")

@@ -1,5 +1,6 @@
 """TensorRT engines, run on torch's device buffers inside CUDA graphs."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,26 @@ from geocog.scene.errors import BackendError, InferenceError
 _OUTPUT_DTYPES = {"FLOAT": torch.float32, "HALF": torch.float16, "BF16": torch.bfloat16}
 
 
+@functools.cache
+def _runtime() -> tuple[Any, Any]:
+    """With its logger: both must outlive every engine."""
+    trt = library()
+    logger = trt.Logger(trt.Logger.ERROR)
+    return trt.Runtime(logger), logger
+
+
+def _deserialise(path: Path) -> Any:
+    if (engine := _runtime()[0].deserialize_cuda_engine(path.read_bytes())) is None:
+        raise BackendError(f"TensorRT cannot load {path}; delete its folder to rebuild it")
+    return engine
+
+
 class Engine:
     """A function from device tensors to device tensors, queued on torch's current stream."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, engine: Any) -> None:
         self._trt = trt = library()
-        self._logger = trt.Logger(trt.Logger.ERROR)
-        self._runtime = trt.Runtime(self._logger)
-        self._engine = engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
-        if engine is None:
-            raise BackendError(f"TensorRT cannot load {path}; delete its folder to rebuild it")
+        self._engine = engine
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         self._inputs = [n for n in names if engine.get_tensor_mode(n) == trt.TensorIOMode.INPUT]
         self._outputs = [name for name in names if name not in self._inputs]
@@ -67,4 +78,5 @@ class TensorRt(CudaGraphs):
 
     def stage(self, name: str) -> Runner:
         path = self.folder / f"{name}.engine"
-        return GraphRunner(StageSpec.read(path), Engine(path), self.device, DTYPES[self.precision])
+        engine = Engine(self._load(path, _deserialise))
+        return GraphRunner(StageSpec.read(path), engine, self.device, DTYPES[self.precision])

@@ -1,30 +1,25 @@
-"""GeoCoTDrive: a language model marks regions, reads their geometry, and writes a trajectory."""
+"""GeoCoTDrive's networks and stages."""
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from geocog.models.backbones import Backbone, build_backbone
-from geocog.models.config import GeoCotConfig
-from geocog.models.geocot_language import GeoCotLanguage
-from geocog.models.geometry import Geometry, Projector, sample_boxes
-from geocog.models.stages import Call, Stage, language_stage
+from geocog.models.backbones import Backbone
+from geocog.models.geocot.config import GeoCotConfig
+from geocog.models.geocot.sampling import Projector, sample_boxes
+from geocog.models.geometry.networks import Geometry
+from geocog.models.stages import Call, Stage, language_stages
 
 
 class GeoCot(nn.Module):
     def __init__(
-        self,
-        config: GeoCotConfig,
-        tokenizer: Tokenizer,
-        backbone: Backbone | None = None,
-        geometry: Geometry | None = None,
+        self, config: GeoCotConfig, tokenizer: Tokenizer, backbone: Backbone, geometry: Geometry
     ) -> None:
         super().__init__()
         self.config, self.tokenizer = config, tokenizer
-        self.language = GeoCotLanguage(config, tokenizer)
-        self.backbone = backbone or build_backbone(config.backbone)
-        self.geometry = geometry or Geometry(config.geometry)
-        self.geometric_proj = Projector(self.geometry.channels, config.backbone.width)
+        self.language = config.language(tokenizer)
+        self.backbone, self.geometry = backbone, geometry
+        self.geometric_proj = Projector(geometry.channels, config.backbone.width)
 
     def see(self, images: Tensor) -> Tensor:
         """RGB bytes `[batch, h, w, 3]` to visual tokens `[batch, tokens, width]`."""
@@ -43,11 +38,11 @@ class GeoCot(nn.Module):
         """Teacher-forced logits `[batch, n, choices]`, from the outputs of the frozen networks."""
         sampled = self.geometry_tokens(self.geometric_proj(geometry), boxes)
         embeddings = self.backbone.embed(tokens, torch.cat([visual, sampled], dim=1))
-        hidden = self.backbone.read(embeddings, positions)
-        return hidden @ self.backbone.head(torch.from_numpy(self.language.choices)).T
+        states = self.backbone.read(embeddings, positions)
+        return states @ self.backbone.output.weight[torch.from_numpy(self.language.choices)].T
 
     def stages(self) -> dict[str, Stage]:
-        config, language = self.config, self.language
+        config = self.config
         image = torch.zeros(1, config.camera.height, config.camera.width, 3, dtype=torch.uint8)
         regions = {
             "geometry": torch.zeros(1, *self.geometry.grid, config.backbone.width),
@@ -57,8 +52,6 @@ class GeoCot(nn.Module):
         return {
             "vision": Stage(Call(self.see, self.backbone), {"image": image}),
             "geometry": Stage(geometry, {"image": image}),
-            "regions": Stage(Call(self.geometry_tokens), regions, quantise=False),
-            "language": language_stage(
-                self.backbone, language.choices, language.positions, *language.longest()
-            ),
+            "regions": Stage(Call(self.geometry_tokens), regions),
+            **language_stages(self.backbone, self.language),
         }

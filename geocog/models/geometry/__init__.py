@@ -1,0 +1,1 @@
+"""The frozen geometry models: DINOv2, Depth Anything 3 and VGGT."""

@@ -1,0 +1,1 @@
+"""The perception lifecycle node."""

@@ -1,0 +1,1 @@
+"""The WCog-VLA lifecycle node."""

@@ -1,0 +1,10 @@
+#!/usr/bin/env python3
+"""Runs the WCog-VLA node."""
+
+import sys
+
+from geocog.ros.jobs import WCogJob
+from geocog.ros.node import spin
+
+if __name__ == "__main__":
+    sys.exit(spin("wcog_node", WCogJob))
