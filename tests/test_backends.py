@@ -63,7 +63,7 @@ def test_wcog_plans_and_reasons_alike_on_every_back_end(wcog, name):
         assert ours.thought()(lambda: None) == theirs.thought()(lambda: None)
 
 
-@pytest.mark.parametrize("part", ["neck", "agent_proj", "denoiser.output"])
+@pytest.mark.parametrize("part", ["neck.1", "agent_proj", "denoiser.output"])
 def test_parity_notices_a_wrong_part_of_wcog(wcog, part):
     reference, broken = (select_backend(wcog, "eager") for _ in range(2))
     model = broken._stages["vision"].module.function.__self__

@@ -59,7 +59,7 @@ def test_the_real_surround_keyframes_are_planned_and_drawn(data, wcog, tmp_path)
     assert "plumbing only" in report["caveats"][0]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("data:image/jpeg") == 2 * 6 + 38
-    for drawn in ('<polyline class="agent"', '<polyline class="future"', "Game-CoT on frame 36"):
+    for drawn in ('<polyline class="agent"', '<polyline class="future"', "Game-CoT on frame 0"):
         assert drawn in page
 
 

@@ -1,12 +1,11 @@
 import argparse
 import json
-import os
 
 from geocog.bench import bench, bench_random
 from geocog.bench.timing import Row
 from geocog.models.designs import SIZES
 from geocog.planners import open_bundle
-from geocog.planners.selection import processor_name
+from geocog.runtime import processor
 from geocog.runtime.backends.registry import gpu_name
 
 # Key, heading and format.
@@ -23,7 +22,7 @@ _COLUMNS = (
 
 
 def _print(rows: list[Row], source: str) -> None:
-    hardware = gpu_name() or f"{len(os.sched_getaffinity(0))} cores of {processor_name()}"
+    hardware = gpu_name() or f"{processor.cores()} cores of {processor.name()}"
     print(f"{rows[0]['frames']} consecutive frames of {source}, {hardware}")
     columns = [column for column in _COLUMNS if any(r.get(column[0]) is not None for r in rows)]
     print(f"{'':34}{'back end':18}", *(f"{heading:>9}" for _, heading, _ in columns))

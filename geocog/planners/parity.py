@@ -5,9 +5,10 @@ import gc
 import itertools
 import statistics
 import sys
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from geocog.planners.perception import Perceiver
 from geocog.planners.selection import Verdict
 from geocog.planners.wcog import WCogOptions, WCogPlanner
 from geocog.runtime.backends import registry
-from geocog.runtime.backends.base import Backend
+from geocog.runtime.backends.base import Array, Backend, Runner
 from geocog.runtime.bundle import Bundle
 from geocog.scene.poses import Floats
 from geocog.scene.synthetic import synthetic_observations
 
 LIMITS = {"fp32": 1e-3, "fp16": 0.01, "bf16": 0.05, "int8": 0.05}
+# Features between stages may differ this many times more than what is decided on.
+_FEATURE_SLACK = 3
 _WORDS = 8
 
 
@@ -37,10 +40,12 @@ class Trace:
 
     follow: "Trace | None" = None
     values: list[Floats] = field(default_factory=list)
+    kinds: list[tuple[object, ...]] = field(default_factory=list)
     plan_ms: list[float] = field(default_factory=list)
 
-    def record(self, values: Floats) -> Floats:
+    def record(self, values: Floats, *kind: object) -> Floats:
         self.values.append(values)
+        self.kinds.append(kind)
         return (self.follow or self).values[len(self.values) - 1]
 
     def choose(self, logits: Floats) -> int:
@@ -48,11 +53,51 @@ class Trace:
         return int(self.record(weights / weights.sum()).argmax())
 
     def distance(self, reference: "Trace") -> float:
-        """The mean relative L1 distance. Between probabilities, that is their total variation."""
-        pairs = zip(self.values, reference.values, strict=True)
-        return statistics.fmean(
-            np.abs(a - b).sum() / (np.abs(a) + np.abs(b)).sum() for a, b in pairs if b.any()
+        """The mean relative L1 distance, for the kind of value where it is largest.
+
+        Between probabilities, that is their total variation.
+        """
+        distances = defaultdict(list)
+        for kind, a, b in zip(self.kinds, self.values, reference.values, strict=True):
+            distances[kind].append(np.abs(a - b).sum() / max((np.abs(a) + np.abs(b)).sum(), 1e-9))
+        return max(
+            statistics.fmean(found) / (_FEATURE_SLACK if "stage" in kind else 1)
+            for kind, found in distances.items()
         )
+
+
+class _WatchedRunner(Runner):
+    def __init__(self, runner: Runner, watch: Callable[[int, Array], object]) -> None:
+        self.spec, self._runner, self._watch = runner.spec, runner, watch
+
+    def __call__(self, *inputs: Array) -> tuple[Array, ...]:
+        outputs = self._runner(*inputs)
+        for index, output in enumerate(outputs):
+            self._watch(index, output)
+        return outputs
+
+    def clear(self) -> None:
+        self._runner.clear()
+
+
+class _Watched(Backend):
+    """Records what each stage returns, and all that is brought to the host to be decided on."""
+
+    def __init__(self, backend: Backend, trace: Trace) -> None:
+        super().__init__(backend.name, backend.precision, backend.bundle, backend.folder)
+        self._backend, self._trace, self.token_cost = backend, trace, backend.token_cost
+
+    def stage(self, name: str) -> Runner:
+        def watch(index: int, output: Array) -> None:
+            self._trace.record(self._backend.host(output), "stage", name, index)
+
+        return _WatchedRunner(self._backend.stage(name), watch)
+
+    def put(self, array: Array) -> Array:
+        return self._backend.put(array)
+
+    def host(self, array: Array) -> Floats:
+        return self._trace.record(self._backend.host(array), *array.shape)
 
 
 class _Enough(Exception):
@@ -79,12 +124,15 @@ def trace(backend: Backend, follow: Trace | None = None) -> Trace:
         geocot = GeoCotPlanner(backend)
         result.plan_ms = [geocot.plan(f, result.choose).latency_ms["total"] for f in frames]
         return result
-    # Everything that WCog-VLA decides on, it first brings to the host.
-    host = backend.host
-    with mock.patch.object(backend, "host", lambda array: result.record(host(array))):
-        wcog = WCogPlanner(backend, Perceiver(backend), WCogOptions())
-        result.plan_ms = [wcog.plan(frame).latency_ms["total"] for frame in frames]
-        _some_words(wcog.thought())
+    watched = _Watched(backend, result)
+    wcog = WCogPlanner(watched, Perceiver(watched), WCogOptions())
+    for frame in frames:
+        wcog.plan(frame)
+    _some_words(wcog.thought())
+    # Timed apart, since watching copies every output.
+    del wcog
+    wcog = WCogPlanner(backend, Perceiver(backend), WCogOptions(reasoning_period_s=0))
+    result.plan_ms = [wcog.plan(frame).latency_ms["total"] for frame in frames[:2]]
     return result
 
 

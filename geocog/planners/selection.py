@@ -5,7 +5,6 @@ import hashlib
 import importlib.metadata
 import logging
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from pathlib import Path
 import filelock
 
 import geocog
+from geocog.runtime import processor
 from geocog.runtime.backends import registry
 from geocog.runtime.backends.base import Backend
 from geocog.runtime.bundle import Bundle
@@ -60,22 +60,15 @@ class Verdict(Schema):
         return verdict if sizes == verdict.file_sizes else None
 
 
-def processor_name() -> str:
-    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
-    return found[1] if found else platform.machine()
-
-
 @functools.cache
 def _environment() -> str:
     """A hash of all that a compiled stage and its verdict depend on, besides the bundle."""
-    cpu = Path("/proc/cpuinfo").read_text(encoding="utf-8")
-    features = sorted(set(re.findall(r"(?m)^(?:flags|Features)\s*:.*", cpu)))
     versions = sorted(
         f"{package.name} {package.version}"
         for package in importlib.metadata.distributions()
         if re.match(r"torch$|transformers$|onnx|tensorrt", package.name or "")
     )
-    digest = hashlib.sha256(repr((features, registry.gpu_name(), versions)).encode())
+    digest = hashlib.sha256(repr((processor.features(), registry.gpu_name(), versions)).encode())
     root = Path(geocog.__file__).parent
     for source in sorted([*root.glob("models/**/*.py"), *root.glob("runtime/backends/*.py")]):
         digest.update(source.read_bytes())

@@ -116,7 +116,7 @@ class WCogPlanner(Planner):
         decoder.prefill()
         return np.flatnonzero(np.array(decoder.tokens) >= codec.vocabulary + first)
 
-    def denoise(self, live: Array, seen: Array, *condition: Array) -> Floats:
+    def _denoise(self, live: Array, seen: Array, *condition: Array) -> Floats:
         """Normalised joint trajectories `[1 + agents, steps, 3]`."""
         trajectories = self._noise
         for angles in self._angles:
@@ -149,17 +149,19 @@ class WCogPlanner(Planner):
         longest, slots = self._language.longest_prompt, config.agent_slot.count
         seen = backend.put((np.arange(longest) < length).astype(np.float32)[None])
         live = backend.put((np.arange(1 + slots) <= few).astype(np.float32)[None])
-        rows, status = np.pad(places, (0, slots - few)), codes.status(observation, config)
-        corrections, guessed, *condition = self._world(
-            decoder.states[None, :longest], seen, rows[None], live, status[None]
-        )
         box_codes = codes.box_codes(percept.agents)
-        box_codes[:few] += backend.host(corrections)[0, :few]
+        rows, nearest = np.zeros((1, slots), np.int64), np.zeros((1, slots, BOX_CODE), np.float32)
+        rows[0, :few], nearest[0, :few] = places, box_codes[:few]
+        status = codes.status(observation, config)[None]
+        refined, guessed, *condition = self._world(
+            decoder.states[None, :longest], seen, rows, nearest, live, status
+        )
+        box_codes[:few] = backend.host(refined)[0, :few]
         boxes, velocities = codes.decode_boxes(box_codes)
         stopwatch.lap("world")
 
         if self._options.trajectory == "diffusion":
-            joint, answer = self.denoise(live, seen, *condition), ""
+            joint, answer = self._denoise(live, seen, *condition), ""
             poses, others = scales.ego.restore(joint[0]), joint[1 : 1 + few]
             poses[:, 2] = wrap(poses[:, 2])
             stopwatch.lap("denoiser")

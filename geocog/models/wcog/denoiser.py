@@ -1,7 +1,7 @@
 """ADDT: a diffusion transformer over joint trajectories, with one token an agent, ego first."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ class Condition(NamedTuple):
     """All that is the same at every step of denoising.
 
     `agents` `[batch, agents, width]` is the part of each token that is not its trajectory, and
-    `status` `[batch, 1, width]` the ego state. Each block has one of `memories`: keys and values
+    `status` `[batch, 1, width]` the ego state. Each block has two of `memories`: keys and values
     of the language model's states. `live` masks the agents, and `seen` those states.
     """
 
@@ -48,11 +48,13 @@ class _Block(nn.Module):
         self.attention, self.cross = Attention(width, heads), Attention(width, heads)
         self.up, self.down = nn.Linear(width, 2 * inner), nn.Linear(inner, width)
 
-    def forward(self, tokens: Tensor, control: Tensor, memory: Tensor, given: Condition) -> Tensor:
+    def forward(
+        self, tokens: Tensor, control: Tensor, memory: Sequence[Tensor], given: Condition
+    ) -> Tensor:
         shift1, scale1, gate1, gate2, shift3, scale3, gate3 = self.modulation(control).chunk(7, 2)
         mixed = self.attention.among(_norm(tokens) * (1 + scale1) + shift1, given.live)
         tokens = tokens + gate1 * mixed
-        tokens = tokens + gate2 * self.cross(_norm(tokens), memory, given.seen)
+        tokens = tokens + gate2 * self.cross(_norm(tokens), *memory, given.seen)
         gate, value = self.up(_norm(tokens) * (1 + scale3) + shift3).chunk(2, dim=2)
         return tokens + gate3 * self.down(functional.silu(gate) * value)
 
@@ -86,7 +88,8 @@ class Addt(nn.Module):
         status = status[:, None].to(self.ego)
         shared = self.history(status) + self.pooled(masked_mean(context, seen))
         agents = torch.cat([self.ego.expand(own.shape[0], -1, -1), own], dim=1) + shared
-        memories = [block.get_submodule("cross.key_value")(context) for block in self.blocks]
+        blocks = cast(Sequence[_Block], self.blocks)
+        memories = [part for block in blocks for part in block.cross.remember(context)]
         return Condition(agents, self.status(status), live, seen, memories)
 
     def forward(self, noisy: Tensor, angle: Tensor, given: Condition) -> tuple[Tensor, Tensor]:
@@ -96,8 +99,8 @@ class Addt(nn.Module):
         noisy = torch.where(given.live[..., None, None], noisy, 0)
         tokens = start = given.agents.to(time) + self.trajectory(noisy.flatten(2).to(time))
         control = functional.silu(time + given.status.to(time))
-        for index, (block, memory) in enumerate(zip(self.blocks, given.memories, strict=True), 1):
-            tokens = block(tokens, control, memory, given)
+        for index, block in enumerate(self.blocks, 1):
+            tokens = block(tokens, control, given.memories[2 * index - 2 : 2 * index], given)
             if index == config.aligned_block:
                 aligned = tokens
             if index == config.encoder_blocks:

@@ -59,16 +59,24 @@ class WCog(nn.Module):
         return logits.float().sigmoid(), codes, tokens, queries, bev
 
     def understand(
-        self, states: Tensor, seen: Tensor, rows: Tensor, live: Tensor, status: Tensor
+        self,
+        states: Tensor,
+        seen: Tensor,
+        rows: Tensor,
+        codes: Tensor,
+        live: Tensor,
+        status: Tensor,
     ) -> tuple[Tensor, ...]:
-        """The world head's corrections to the box codes and its normalised futures, and then
-        ADDT's condition. `rows` `[batch, agents]` are where the agent tokens stand in `states`.
+        """The world head's box codes and normalised futures, and then ADDT's condition.
+
+        `rows` `[batch, agents]` are where the agent tokens stand in `states`, and `codes` are
+        perception's boxes, which the head refines.
         """
         others = states.gather(1, rows[..., None].expand(-1, -1, states.shape[2]))
-        world = self.world(others.to(self.denoiser.ego))
+        world = self.world(others.to(self.denoiser.ego)).float()
         given = self.denoiser.condition(states, seen > 0, others, live > 0, status)
         futures = world[..., BOX_CODE:].unflatten(2, (-1, 3))
-        return world[..., :BOX_CODE], futures, given.agents, given.status, *given.memories
+        return codes + world[..., :BOX_CODE], futures, given.agents, given.status, *given.memories
 
     def denoise(
         self, noisy: Tensor, angles: Tensor, live: Tensor, seen: Tensor, *given: Tensor
@@ -102,6 +110,7 @@ class WCog(nn.Module):
             "states": zeros(1, length, config.backbone.width),
             "seen": zeros(1, length),
             "rows": zeros(1, agents, dtype=torch.int64),
+            "codes": zeros(1, agents, BOX_CODE),
             "live": zeros(1, 1 + agents),
             "status": zeros(1, config.status_size),
         }
@@ -112,15 +121,17 @@ class WCog(nn.Module):
             "seen": zeros(1, length),
             "agents": zeros(1, 1 + agents, width),
             "status": zeros(1, 1, width),
-        } | {f"memory{i}": zeros(1, length, 2 * width) for i in range(len(self.denoiser.blocks))}
+        }
+        heads = config.denoiser.heads
+        for index in range(len(self.denoiser.blocks)):
+            denoiser[f"keys{index}"] = zeros(1, heads, width // heads, length)
+            denoiser[f"values{index}"] = zeros(1, heads, length, width // heads)
         perceiving = self.bev, self.tracker, self.agent_box, self.agent_proj
         per_image = ("images",) if cameras > 1 else ()
         return {
             "vision": Stage(Call(self.see, self.backbone, self.neck), images, per_image, cameras),
             "perception": Stage(Call(self.perceive, *perceiving), perception),
             **language_stages(self.backbone, self.language),
-            "world": Stage(
-                Call(self.understand, self.world, self.denoiser), world, bound_by="weights"
-            ),
-            "denoiser": Stage(Call(self.denoise, self.denoiser), denoiser, bound_by="weights"),
+            "world": Stage(Call(self.understand, self.world, self.denoiser), world),
+            "denoiser": Stage(Call(self.denoise, self.denoiser), denoiser),
         }

@@ -51,6 +51,11 @@ class StageSpec(Schema):
     def write(self, graph: Path) -> None:
         graph.with_suffix(".json").write_text(self.model_dump_json(), encoding="utf-8")
 
+    @property
+    def by_image(self) -> bool:
+        """Whether its rows have nothing to do with one another."""
+        return bool(self.per_row) and not self.cache_shape
+
     def shape(self, name: str, rows: int) -> tuple[int, ...]:
         shape = self.inputs[name].shape
         return (rows, *shape[1:]) if name in self.per_row else shape

@@ -1,5 +1,6 @@
 """Exports a stage with ONNX Runtime's fused operators, and with int8 weights if asked."""
 
+import dataclasses
 from functools import cached_property
 from pathlib import Path
 
@@ -45,7 +46,11 @@ class InPlaceAttention(CachedAttention):
 
 
 def compile_stage(stage: Stage, precision: str, path: Path) -> None:
-    cache = None
+    cache, spec = None, StageSpec.of(stage)
+    if spec.by_image:
+        stage = dataclasses.replace(
+            stage, inputs={n: v[:1] for n, v in stage.inputs.items()}, per_row=()
+        )
     if isinstance(stage.module, LanguageStep):
         stage.module.attention = InPlaceAttention
         cache = [torch.empty(1, *stage.cache_shape[1:]) for _ in range(stage.cache_shape[0])]
@@ -56,4 +61,4 @@ def compile_stage(stage: Stage, precision: str, path: Path) -> None:
         quantise(model.graph, by_blocks=stage.bound_by == "weights")
     RemoveUnusedNodesPass()(model)
     ir.save(model, path, external_data=f"{path.stem}.weights")
-    StageSpec.of(stage).write(path)
+    spec.write(path)

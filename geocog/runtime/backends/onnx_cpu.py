@@ -1,12 +1,13 @@
 """ONNX Runtime on the CPU. Once compiled, it needs neither torch nor the model."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from geocog.runtime import processor
 from geocog.runtime.backends.base import Array, Backend, Runner, StageSpec
 from geocog.scene.poses import Floats
 
@@ -36,6 +37,13 @@ class OnnxRunner(Runner):
             self._binding.bind_output(name)
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
+        if not self.spec.by_image:
+            return self._run(inputs)
+        # One at a time, an image's activations stay in the processor's cache.
+        each = [self._run([row[None] for row in rows]) for rows in zip(*inputs, strict=True)]
+        return tuple(np.concatenate(parts) for parts in zip(*each, strict=True))
+
+    def _run(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
         specs = self.spec.inputs
         # The binding holds addresses only, so these must live until the run ends.
         arrays = [
@@ -55,12 +63,12 @@ class OnnxRunner(Runner):
 def _session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # The default counts the host's cores, even in a container or under taskset.
-    options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
+    options.intra_op_num_threads = min(processor.cores(), 8)
     # Otherwise an idle stage's threads spin on the cores that the next stage needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Otherwise int8 products overflow on x86 processors without VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not {"avx_vnni", "avx512_vnni"} & set(processor.features()):
+        # Slower, but the fast int8 products overflow on such an x86 processor.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
