@@ -57,11 +57,18 @@ class WCogPlanner(Planner):
         self._angles = backend.put(sampling_angles(config.denoiser))
         noise = starting_noise(options.seed, 1 + config.agent_slot.count, len(config.times_s))
         self._noise = backend.put(noise[None])
-        self._decoder = Decoder(backend, self._language)
+        self._decoder = self._context()
         self._spare: queue.SimpleQueue[Decoder] = queue.SimpleQueue()
         if options.reasoning_period_s:
-            self._spare.put(Decoder(backend, self._language))
+            self._spare.put(self._context())
         self.reset()
+
+    def _context(self) -> Decoder:
+        """With the prompt's opening cached, so that changing contexts costs a plan nothing."""
+        decoder, prompt = Decoder(self._backend, self._language), self._config.prompt
+        opening = prompt[: prompt.index(self._config.image_slots[0]) + 1]
+        decoder.start(self._language.codec.encode(opening, {}))
+        return decoder
 
     def reset(self) -> None:
         if self.perceiver:

@@ -1,5 +1,6 @@
 """Builds TensorRT engines. With TensorRT-RTX this needs no GPU."""
 
+import gc
 import importlib
 import importlib.util
 import tempfile
@@ -42,11 +43,17 @@ def check_operators(model: ir.Model) -> None:
             )
 
 
+def _write_graph(stage: Stage, dtype: torch.dtype, path: Path) -> None:
+    model = export(
+        stage, torch.empty(stage.cache_shape, dtype=dtype) if stage.cache_shape else None
+    )
+    check_operators(model)
+    ir.save(model, path, external_data="stage.weights")
+
+
 def build_engine(stage: Stage, dtype: torch.dtype, path: Path) -> None:
     """The network is strongly typed: its precision is that of the stage's parameters."""
     trt, spec = library(), StageSpec.of(stage)
-    model = export(stage, torch.empty(spec.cache_shape, dtype=dtype) if spec.cache_shape else None)
-    check_operators(model)
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -61,7 +68,8 @@ def build_engine(stage: Stage, dtype: torch.dtype, path: Path) -> None:
         config.add_optimization_profile(profile)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         graph = Path(scratch, "stage.onnx")
-        ir.save(model, graph, external_data="stage.weights")
+        _write_graph(stage, dtype, graph)
+        gc.collect()  # The exported graph holds a copy of the weights, and so will TensorRT.
         if not parser.parse_from_file(str(graph)):
             raise BackendError(
                 f"TensorRT cannot parse the {path.stem} stage: {parser.get_error(0)}"
