@@ -19,5 +19,5 @@ setup(
         "geocog_training": ["recipes/*.yaml"],
     },
     install_requires=requirements("base", "model"),
-    extras_require={group: requirements(group) for group in ("ros", "dev")},
+    extras_require={group: requirements(group) for group in ("data", "ros", "dev")},
 )

@@ -14,6 +14,10 @@ from geocog.scene.synchroniser import Input, Synchroniser
 from geocog.scene.views import VirtualCamera
 
 
+# Image stamps from the first up to, but not including, the second.
+Span = tuple[int, int]
+
+
 class Drive(ABC):
     """A recording. Odometry is in memory; images are read as they are asked for.
 
@@ -31,8 +35,13 @@ class Drive(ABC):
     simulated = False
 
     @abstractmethod
-    def images(self, cameras: Sequence[str]) -> Iterator[CameraImage | Failure]:
-        """In recorded order, with a `Failure` for an image that cannot be read."""
+    def images(
+        self, cameras: Sequence[str], span: Span | None = None
+    ) -> Iterator[CameraImage | Failure]:
+        """In recorded order, with a `Failure` for an image that cannot be read.
+
+        Reading a `span` costs in proportion to its length, not the drive's.
+        """
 
     def agents(self, stamp_ns: int) -> Agents | None:
         """The labelled boxes around the vehicle, if this moment has labels."""

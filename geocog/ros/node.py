@@ -1,6 +1,7 @@
 """The lifecycle node around a job."""
 
 import logging
+import signal
 import traceback
 from typing import Any
 
@@ -99,6 +100,8 @@ def spin(name: str, kind: type[Job]) -> int:
     except (KeyboardInterrupt, ExternalShutdownException):
         pass
     finally:
+        # Ctrl-C reaches a node twice: from the terminal, and from the launcher.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         node.on_deactivate()
         node.destroy_node()
         rclpy.try_shutdown()
