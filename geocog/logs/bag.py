@@ -9,7 +9,7 @@ from pathlib import Path
 from rosbags.rosbag2 import Reader, ReaderError
 
 from geocog.logs import wire
-from geocog.logs.drive import Drive
+from geocog.logs.drive import Drive, Span
 from geocog.logs.input_messages import names_rectified, to_events
 from geocog.logs.topics import describe, find_topics
 from geocog.scene.ego import Command, EgoState, EgoTrack
@@ -25,6 +25,7 @@ class Bag:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
         with self._reader() as reader:
             self.kinds = {c.topic: c.msgtype for c in reader.connections}
@@ -55,7 +56,9 @@ class Bag:
 class BagDrive(Drive):
     """`chosen` maps roles (a camera, `<camera>_info`, `odometry`, `command`) to topics."""
 
-    def __init__(self, bag: Bag, chosen: Mapping[str, str]) -> None:
+    def __init__(
+        self, bag: Bag, chosen: Mapping[str, str], calibration: Path | None = None
+    ) -> None:
         self.name, self._bag = bag.path.resolve().stem, bag
         self.topics = topics = find_topics(
             {t: k for t, k in bag.kinds.items() if bag.counts[t]}, chosen
@@ -106,7 +109,12 @@ class BagDrive(Drive):
             except GeocogError as error:
                 self._unusable.setdefault(topic, []).append(error.with_traceback(None))
 
-    def images(self, cameras: Sequence[str]) -> Iterator[CameraImage | Failure]:
+    def images(
+        self, cameras: Sequence[str], span: Span | None = None
+    ) -> Iterator[CameraImage | Failure]:
+        return (i for i in self._images(cameras) if not span or span[0] <= i.stamp_ns < span[1])
+
+    def _images(self, cameras: Sequence[str]) -> Iterator[CameraImage | Failure]:
         names = {topic: name for name, topic in self.topics.images.items() if name in cameras}
         for topic, recorded_ns, data in self._bag.messages(names):
             try:
