@@ -95,7 +95,8 @@ class Backbone(nn.Module, ABC):
         self, embeddings: Tensor, positions: Tensor, cached: CachedAttention | None = None
     ) -> Tensor:
         """Causal states `[batch, n, width]`, given positions `[batch, n, axes]`."""
-        rotary = self.text.rotary_emb(embeddings, positions.permute(2, 0, 1).squeeze(0))
+        axes = positions.permute(2, 0, 1)
+        rotary = self.text.rotary_emb(embeddings, axes if self.multimodal_positions else axes[0])
         hidden = embeddings
         for layer in self.text.layers:
             hidden = layer(hidden, position_embeddings=rotary, cached_attention=cached)
