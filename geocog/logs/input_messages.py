@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from geocog.logs import wire
 from geocog.logs.agent_messages import to_percept
 from geocog.logs.wire import header, make, planar, pose_message
-from geocog.scene.ego import DIRECTIONS, Command, EgoState
+from geocog.scene.ego import BASE_FRAME, DIRECTIONS, Command, EgoState
 from geocog.scene.errors import CalibrationError, MessageError, OdometryError
 from geocog.scene.images import COMPRESSED, CameraImage
 from geocog.scene.poses import quaternion_of, transform
@@ -19,19 +20,20 @@ from geocog.scene.synchroniser import Event, Input
 
 def names_rectified(image_topic: str) -> bool:
     """ROS has no flag for this: `image_proc` and the drivers say it in the topic's name."""
-    return re.search(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])", image_topic) is not None
+    words = re.split(r"[^a-z]+", image_topic.lower())
+    return not {"rect", "rectified", "undistorted"}.isdisjoint(words)
 
 
 def _is_rotation(turn: Any) -> bool:
     return 0.9 < math.hypot(turn.x, turn.y, turn.z, turn.w) < 1.1
 
 
-def _lens(info: Any, stamp_ns: int, camera: str, rectified: bool) -> Lens:
+def to_lens(info: Any, camera: str, rectified: bool) -> Lens:
     projected = rectified and info.p[0] != 0
     fx, cx, fy, cy = (info.p[[0, 2, 5, 6]] if projected else info.k[[0, 2, 4, 5]]).tolist()
     roi, bx, by = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
     return Lens(
-        stamp_ns,
+        wire.nanoseconds(info.header.stamp),
         camera,
         info.header.frame_id.lstrip("/"),
         (roi.width or info.width) // bx,
@@ -46,19 +48,16 @@ def _lens(info: Any, stamp_ns: int, camera: str, rectified: bool) -> Lens:
     )
 
 
-def _state(odometry: Any, stamp_ns: int) -> EgoState:
-    pose, twist = odometry.pose.pose, odometry.twist.twist
+def to_state(stamped: Any, pose: Any, twist: Any = None, body_frame: str = "") -> EgoState:
     if not _is_rotation(pose.orientation):
         raise OdometryError("the odometry's orientation is not a unit quaternion")
-    frames = (
-        odometry.header.frame_id.lstrip("/"),
-        odometry.child_frame_id.lstrip("/") or "base_link",
-    )
-    motion = twist.linear.x, twist.linear.y, twist.angular.z
-    return EgoState(stamp_ns, *planar(pose), pose.position.z, *motion, *frames)
+    frames = stamped.frame_id.lstrip("/"), body_frame.lstrip("/") or BASE_FRAME
+    forward, left, turn = (twist.linear.x, twist.linear.y, twist.angular.z) if twist else (0, 0, 0)
+    stamp_ns = wire.nanoseconds(stamped.stamp)
+    return EgoState(stamp_ns, *planar(pose), pose.position.z, forward, left, turn, *frames)
 
 
-def _mount(stamped: Any) -> Mount:
+def to_mount(stamped: Any) -> Mount:
     shift, turn = stamped.transform.translation, stamped.transform.rotation
     parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
     if not _is_rotation(turn) or not math.isfinite(shift.x + shift.y + shift.z):
@@ -67,44 +66,54 @@ def _mount(stamped: Any) -> Mount:
     return Mount(wire.nanoseconds(stamped.header.stamp), parent, child, matrix)
 
 
-def to_events(data: bytes, kind: str, camera: str = "", rectified: bool = False) -> list[Event]:
-    """What a serialised message says. `rectified` tells which half of a CameraInfo applies."""
-    message = wire.deserialise(data, kind)
-    if kind == wire.TRANSFORMS:
-        return [_mount(stamped) for stamped in message.transforms]
+def to_image(message: Any, kind: str, camera: str) -> CameraImage:
     stamp_ns = wire.nanoseconds(message.header.stamp)
-    match kind:
-        case wire.COMPRESSED_IMAGE:
-            return [CameraImage(stamp_ns, camera, message.data)]
-        case wire.IMAGE:
-            layout = message.width, message.height, message.step, bool(message.is_bigendian)
-            return [CameraImage(stamp_ns, camera, message.data, message.encoding, *layout)]
-        case wire.CAMERA_INFO:
-            return [_lens(message, stamp_ns, camera, rectified)]
-        case wire.AGENT_TOKENS:
-            return [to_percept(message)]
-        case wire.ODOMETRY:
-            return [_state(message, stamp_ns)]
+    if kind == wire.IMAGE:
+        layout = message.width, message.height, message.step, bool(message.is_bigendian)
+        return CameraImage(stamp_ns, camera, message.data, message.encoding, *layout)
+    # As in "bayer_rggb8; jpeg compressed", unless it goes on to name colours.
+    bayer = re.search(r"(bayer_[rgb]{4})(?!.*compressed (bgr|rgb))", message.format.lower())
+    return CameraImage(stamp_ns, camera, message.data, mosaic=f"{bayer[1]}8" if bayer else "")
+
+
+def to_command(message: Any) -> Command:
     if message.direction >= len(DIRECTIONS):
         valid = ", ".join(f"{index} {name}" for index, name in enumerate(DIRECTIONS))
         raise MessageError(f"there is no command {message.direction}; use {valid}")
-    return [Command(stamp_ns, DIRECTIONS[message.direction], message.from_future)]
+    stamp_ns = wire.nanoseconds(message.header.stamp)
+    return Command(stamp_ns, DIRECTIONS[message.direction], message.from_future)
+
+
+def to_events(data: bytes, kind: str, camera: str = "", rectified: bool = False) -> list[Event]:
+    """What a serialised message says. `rectified` tells which half of a CameraInfo applies."""
+    message = wire.deserialise(data, kind)
+    match kind:
+        case wire.TRANSFORMS:
+            return [to_mount(stamped) for stamped in message.transforms]
+        case wire.IMAGE | wire.COMPRESSED_IMAGE:
+            return [to_image(message, kind, camera)]
+        case wire.CAMERA_INFO:
+            return [to_lens(message, camera, rectified)]
+        case wire.AGENT_TOKENS:
+            return [to_percept(message)]
+        case wire.ODOMETRY:
+            twist = message.twist.twist
+            return [to_state(message.header, message.pose.pose, twist, message.child_frame_id)]
+    return [to_command(message)]
+
+
+def info_message(stamped: Any, width: int, height: int, model: str, *lens: Sequence[float]) -> Any:
+    """`lens` is D, K and P, row by row. P may be empty."""
+    d, k, p = (np.array(numbers, float) for numbers in lens)
+    matrices = k.reshape(9), np.eye(3).ravel(), p.reshape(12) if p.size else np.zeros(12)
+    whole = make("sensor_msgs/RegionOfInterest")(0, 0, 0, 0, False)
+    return make(wire.CAMERA_INFO)(stamped, height, width, model, d, *matrices, 0, 0, whole)
 
 
 def _camera_info(lens: Lens) -> Any:
-    return make(wire.CAMERA_INFO)(
-        header(lens.stamp_ns, lens.frame),
-        lens.height,
-        lens.width,
-        lens.model,
-        np.array(lens.distortion or (0.0,) * 5),
-        lens.matrix.ravel(),
-        np.eye(3).ravel(),
-        np.hstack([lens.matrix, np.zeros((3, 1))]).ravel(),
-        0,
-        0,
-        make("sensor_msgs/RegionOfInterest")(0, 0, 0, 0, False),
-    )
+    k, p = lens.matrix.ravel().tolist(), np.pad(lens.matrix, ((0, 0), (0, 1))).ravel().tolist()
+    stamped, d = header(lens.stamp_ns, lens.frame), lens.distortion or (0.0,) * 5
+    return info_message(stamped, lens.width, lens.height, lens.model, d, k, p)
 
 
 def _odometry(state: EgoState) -> Any:
@@ -150,7 +159,9 @@ def to_message(event: Input, image_frame: str = "") -> Any:
             return make(wire.COMMAND)(header(event.stamp_ns, ""), direction, event.from_future)
     stamped = header(event.stamp_ns, image_frame)
     if event.encoding == COMPRESSED:
-        return make(wire.COMPRESSED_IMAGE)(stamped, "jpeg" if event.is_jpeg else "png", event.data)
+        codec = "jpeg" if event.is_jpeg else "png"
+        described = f"{event.mosaic}; {codec} compressed " if event.mosaic else codec
+        return make(wire.COMPRESSED_IMAGE)(stamped, described, event.data)
     layout = event.height, event.width, event.encoding, int(event.big_endian), event.step
     return make(wire.IMAGE)(stamped, *layout, event.data)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import cv2
 import numpy as np
 import PIL.Image
 
@@ -17,7 +18,10 @@ MAX_PIXELS = 64_000_000
 
 @dataclass(frozen=True, eq=False)
 class CameraImage:
-    """`encoding` is a `sensor_msgs/Image` encoding, or `COMPRESSED` for JPEG and PNG bytes."""
+    """`encoding` is a `sensor_msgs/Image` encoding, or `COMPRESSED` for JPEG and PNG bytes.
+
+    `mosaic` is the 8-bit Bayer encoding of a compressed image whose grey levels are a sensor's.
+    """
 
     stamp_ns: int
     camera: str
@@ -27,6 +31,7 @@ class CameraImage:
     height: int = 0
     step: int = 0
     big_endian: bool = False
+    mosaic: str = ""
 
     @classmethod
     def from_rgb(cls, stamp_ns: int, camera: str, rgb: Pixels) -> "CameraImage":
@@ -40,9 +45,18 @@ class CameraImage:
     def decode(self, reduction: int = 1) -> tuple[Pixels, tuple[int, int]]:
         """RGB `[h, w, 3]` and the full width and height. A JPEG comes `reduction` times smaller."""
         try:
-            if self.is_jpeg:
+            if self.encoding != COMPRESSED:
+                rgb = self._decode_raw()
+            elif self.is_jpeg and not self.mosaic:
                 return self._decode_jpeg(reduction)
-            rgb = self._decode_png() if self.encoding == COMPRESSED else self._decode_raw()
+            else:
+                rgb = self._demosaic(
+                    self._decode_jpeg(1)[0] if self.is_jpeg else self._decode_png()
+                )
+        except cv2.error:
+            raise ImageError(
+                f"the {self.camera} image has a size that its encoding rules out"
+            ) from None
         except (ValueError, OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
             raise ImageError(f"the {self.camera} image is corrupt: {error}") from None
         return rgb, (rgb.shape[1], rgb.shape[0])
@@ -61,6 +75,14 @@ class CameraImage:
         self._check_size(width, height)
         least = {"min_height": -(-height // reduction), "min_width": -(-width // reduction)}
         return simplejpeg.decode_jpeg(self.data, **least), (width, height)
+
+    def _demosaic(self, rgb: Pixels) -> Pixels:
+        # Some drivers name the sensor's encoding although they have made colours of it.
+        if not self.mosaic or (rgb[..., 0] != rgb[..., 2]).any():
+            return rgb
+        height, width, _ = rgb.shape
+        layout = self.mosaic, width, height, width
+        return CameraImage(self.stamp_ns, self.camera, rgb[..., 0].ravel(), *layout)._decode_raw()
 
     def _decode_png(self) -> Pixels:
         try:
