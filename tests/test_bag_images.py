@@ -79,12 +79,12 @@ def shade(index):
 
 
 @functools.cache
-def packets(encoder="libx264", b_frames=0):
+def packets(encoder="libx264", b_frames=0, extra=""):
     """Stamps and bytes of ten seconds in the order of decoding, with a keyframe every four."""
     context = av.CodecContext.create(encoder, "w")
     context.width, context.height, context.pix_fmt = LENS.width, LENS.height, "yuv420p"
     context.time_base = Fraction(1, 10)
-    settings = f"keyint=40:min-keyint=40:scenecut=0:bframes={b_frames}:b-adapt=0:qp=4"
+    settings = f"keyint=40:min-keyint=40:scenecut=0:bframes={b_frames}:b-adapt=0:qp=4{extra}"
     context.options = {f"{encoder[3:]}-params": settings}
     found = []
     for index in range(100):
@@ -143,6 +143,14 @@ def test_video_gives_each_picture_its_stamp(tmp_path, transport, described, enco
         assert_shades(list(drive.images(["front"], (stamp(first), stamp(end)))), range(first, end))
 
 
+@pytest.mark.parametrize(("b_frames", "extra"), [(2, ":open-gop=1"), (0, ":intra-refresh=1")])
+def test_spans_of_a_video_with_one_idr_picture_are_whole(tmp_path, b_frames, extra):
+    drive = drive_of(tmp_path, video(packets("libx264", b_frames, f"{extra}:keyint=14")))
+    for first in range(40, 70, 6):
+        found = list(drive.images(["front"], (stamp(first), stamp(first + 6))))
+        assert_shades(found, range(first, first + 6))
+
+
 def test_parameter_sets_that_are_sent_once_serve_every_span(tmp_path):
     keyframe = b"\0\0\1\x65"
     bare = [(ns, data[max(data.find(keyframe), 0) :]) for ns, data in packets()]
@@ -160,6 +168,15 @@ def test_pictures_without_a_whole_keyframe_are_failures(tmp_path):
     assert failed == [stamp(index) for index in (*range(30, 40), *range(50, 80))]
     good = [image for image in found if not isinstance(image, Failure)]
     assert_shades(good, [*range(40, 50), *range(80, 100)])
+
+
+@pytest.mark.parametrize(("encoder", "b_frames"), [("libx264", 0), ("libx264", 2), ("libx265", 0)])
+def test_no_picture_builds_on_one_that_the_recorder_dropped(tmp_path, encoder, b_frames):
+    stream = [packet for packet in packets(encoder, b_frames) if packet[0] != stamp(52)]
+    found = list(drive_of(tmp_path, video(stream, described=encoder)).images(["front"]))
+    good = [image for image in found if not isinstance(image, Failure)]
+    assert len(found) == 99
+    assert_shades(good, [*range(52 - b_frames), *range(80, 100)])
 
 
 @pytest.mark.parametrize(("offset_s", "rate"), [(0, 1), (-37, 1), (86_400, 1), (5, 3), (0, 0.2)])

@@ -27,6 +27,8 @@ def kinds(*topics):
     ("topics", "image", "info"),
     [
         (["/image", "/camera_info"], "/image", "/camera_info"),
+        (["c/image", "c/camera_info", "/d/camera_info"], "c/image", "c/camera_info"),
+        (["/c/image/ffmpeg", "/c/image", "/c/camera_info"], "/c/image", "/c/camera_info"),
         (["/c/image/compressed", "/c/image", "/c/camera_info"], "/c/image", "/c/camera_info"),
         (
             ["/c/depth/image", "/c/rgb/image", "/c/rgb/camera_info"],
@@ -56,6 +58,15 @@ def test_only_an_ambiguous_topic_is_asked_for():
     assert find_topics(two, {"front": "/cam1/image"}).infos == {"front": "/cam1/camera_info"}
     with pytest.raises(DriveError, match="/odom cannot be front"):
         find_topics(two, {"front": "/odom"})
+
+
+def test_of_several_odometries_only_autowares_own_is_taken_unasked():
+    several = kinds("/image", "/camera_info") | {"/wheels": wire.ODOMETRY}
+    with pytest.raises(DriveError, match="/odom, /wheels; choose with --topic odometry="):
+        find_topics(several, {})
+    several["/localization/kinematic_state"] = wire.ODOMETRY
+    assert find_topics(several, {}).odometry == "/localization/kinematic_state"
+    assert find_topics(several, {"odometry": "/wheels"}).odometry == "/wheels"
 
 
 @pytest.mark.parametrize(

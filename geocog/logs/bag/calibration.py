@@ -37,7 +37,7 @@ class RosCamera(Schema):
 
     image_width: int = pydantic.Field(gt=0)
     image_height: int = pydantic.Field(gt=0)
-    camera_name: str | int = ""
+    camera_name: str | int | None = None
     camera_matrix: Matrix
     distortion_model: str = "plumb_bob"
     distortion_coefficients: Matrix | None = None

@@ -34,15 +34,17 @@ class _Camera:
                 self._video = Video(name, codec, span, self._rewind(codec) if span else b"")
 
     def _rewind(self, codec: Codec) -> bytes:
-        """Start at a keyframe. Returns the first parameter sets: some encoders send them once."""
-        first_ns, step_ns = self._bag.extent_ns[0], SECOND_NS
-        while self.start_ns > first_ns:
+        """Start two keyframes back: after one that is no IDR, not every picture is whole at once.
+
+        Returns the first parameter sets, which some encoders send only once.
+        """
+        step_ns, keys_ns = SECOND_NS, list[int]()
+        while len(keys_ns) < 2 and self.start_ns > self._bag.extent_ns[0]:
             earlier = readable(self._bag, self._topic, self.start_ns - step_ns, self.start_ns)
-            keys_ns = [ns for ns, m in earlier if codec.holds(codec.keyframe, m.data.tobytes())]
-            self.start_ns = keys_ns[-1] if keys_ns else self.start_ns - step_ns
-            if keys_ns:
-                break
-            step_ns *= 2
+            keys_ns[:0] = [ns for ns, m in earlier if codec.holds(codec.keyframe, m.data.tobytes())]
+            self.start_ns, step_ns = self.start_ns - step_ns, 2 * step_ns
+        if len(keys_ns) >= 2:
+            self.start_ns = keys_ns[-2]
         parameters = b""
         for _, message in readable(self._bag, self._topic, stop_ns=self.start_ns):
             parameters += codec.parameter_sets(data := message.data.tobytes())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from geocog.logs.bag.h264 import Continuity
 from geocog.logs.drive import Span
 from geocog.scene.errors import Failure, ImageError
 from geocog.scene.images import CameraImage
@@ -57,16 +58,22 @@ class Video:
         # Threads would hold pictures back, and concealment would pass made-up pixels as real.
         self._context.thread_count = 1
         self._context.options = {"err_detect": "explode"}
+        self._continuity = Continuity() if codec.name == "h264" else None
         self._pending_ns: list[int] = []
-        self._broken = True
+        self._broken, self._entry_ns = True, 0
 
     def add(self, stamp_ns: int, data: bytes) -> Iterator[CameraImage | Failure]:
         codec = self._codec
         if _START_CODE in data[:4] and not codec.holds(codec.picture, data):
             self._prefix += codec.parameter_sets(data)
             return
-        self._broken &= not codec.holds(codec.keyframe, data)
-        if self._broken or not data:
+        is_keyframe = codec.holds(codec.keyframe, data)
+        if self._broken and is_keyframe:
+            self._broken, self._entry_ns = False, stamp_ns
+        if self._continuity and not self._continuity.follows(self._prefix + data, is_keyframe):
+            self._broken = True
+        # Pictures that are sent after a keyframe but shown before it build on earlier ones too.
+        if self._broken or not data or (stamp_ns < self._entry_ns and not is_keyframe):
             yield self._failure(stamp_ns)
             return
         data, self._prefix = self._prefix + data, b""
@@ -82,7 +89,7 @@ class Video:
         yield from map(self._failure, self._pending_ns)
 
     def _failure(self, stamp_ns: int) -> Failure:
-        cause = "it is damaged, or no whole keyframe comes before it"
+        cause = "it, its keyframe or a picture between them is damaged or was not recorded"
         error = ImageError(f"a picture of the {self._camera} video cannot be decoded: {cause}")
         return Failure.of(stamp_ns, error)
 
