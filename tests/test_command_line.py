@@ -8,7 +8,7 @@ import pytest
     [
         ("", "COMMAND"),
         ("inspect /nowhere", "does not exist"),
-        ("inspect {empty}", "neither a ROS 2 bag"),
+        ("inspect {empty}", "neither a ROS bag"),
         ("replay {bag}", "--bundle"),
         ("replay {bag} --bundle /nowhere", "no bundle folder"),
         ("replay {bag} --bundle {empty}", "no manifest.json"),

@@ -15,12 +15,11 @@ from support import street
 pytest.importorskip("rclpy")
 
 from geocog.logs import wire
-from geocog.logs.sources import open_drive
-from geocog.replay.run import replay
 from geocog.ros.lockstep import own_node
 from geocog.ros.processes import private_network
 from geocog.ros.worker import NewestOnly
 from live import Peer, launched, stamps
+from replays import replayed
 
 OUTPUT = "/geocot_node/output"
 
@@ -35,9 +34,9 @@ def network_sockets(pid):
 def test_replay_through_the_node_gives_the_same_plans_and_faults(bundle, tmp_path):
     events = street(5)
     events[-5] = dataclasses.replace(events[-5], data=events[-5].data[:99])
-    drive = open_drive(write_bag(tmp_path / "bag", events))
+    bag = write_bag(tmp_path / "bag", events)
     direct, node = (
-        replay(drive, bundle.path, tmp_path / str(ros), "onnx-fp32", ros) for ros in (False, True)
+        replayed(bag, bundle.path, tmp_path / str(ros), "onnx-fp32", ros) for ros in (False, True)
     )
     assert (node["summary"]["frames"], node["summary"]["failed"]) == (5, 1)
     for a, b in zip(direct["frames"], node["frames"], strict=True):

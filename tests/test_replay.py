@@ -10,8 +10,9 @@ from geocog.logs import wire
 from geocog.logs.bag import Bag
 from geocog.logs.plan_messages import to_plan
 from geocog.logs.sources import open_drive
-from geocog.replay.run import replay
+from geocog.replay.rows import FRAMES, read_rows
 from geocog.scene.images import CameraImage
+from replays import replayed
 from support import street
 
 BASELINE = "constant-velocity"
@@ -29,7 +30,7 @@ def test_a_replay_writes_its_plans_as_a_bag_and_a_page(bag, bundle, geocog, tmp_
     assert (status, report["summary"]["frames"], report["summary"]["failed"]) == (0, 8, 0)
     assert "untrained" in out
     recorded = Bag(tmp_path / "plans").messages(["/geocog/plan"])
-    for (_, _, data), row in zip(recorded, report["frames"], strict=True):
+    for (_, _, data), row in zip(recorded, read_rows(tmp_path / FRAMES), strict=True):
         plan = to_plan(wire.deserialise(data, wire.PLAN))
         assert plan.stamp_ns == row["stamp_ns"]
         np.testing.assert_allclose(plan.poses, row["poses"], atol=1e-6)
@@ -44,7 +45,7 @@ def test_l2_is_the_gap_between_a_tangent_and_its_circle(bag, tmp_path):
     speed, rate = drive.track[0].forward_mps, drive.track[0].yaw_rate_rps
     times = np.arange(1, 8) / 2
     gaps = np.abs(speed * times - speed / rate * (np.exp(1j * rate * times) - 1) / 1j)
-    summary = replay(drive, BASELINE, tmp_path)["summary"]
+    summary = replayed(bag, BASELINE, tmp_path)["summary"]
     np.testing.assert_allclose(summary["l2_by_time_m"][:7], gaps, atol=1e-5)
     assert summary["l2_by_time_m"][7] is None
     assert summary["l2_avg_m"] == pytest.approx(np.average(gaps, weights=range(7, 0, -1)), abs=1e-5)
@@ -57,7 +58,7 @@ def test_a_corrupt_image_fails_its_frame_and_gets_no_plan(bundle, geocog, tmp_pa
     _, _, errors = geocog(
         "replay", bag, "--bundle", bundle.path, "--backend", "eager", "--out", tmp_path
     )
-    assert "frame 1 has no plan: the front image is corrupt" in errors
+    assert "a frame of bag failed: the front image is corrupt" in errors
     assert json.loads((tmp_path / "report.json").read_bytes())["summary"]["failed"] == 1
     assert Bag(tmp_path / "plans").counts["/geocog/plan"] == 2
 
@@ -81,5 +82,5 @@ def test_a_replay_replaces_only_its_own_files(bag, geocog, tmp_path):
 
 
 def test_every_frame_of_kitti_gets_a_plan(data, bundle, tmp_path):
-    summary = replay(open_drive(data / "kitti-0001"), bundle.path, tmp_path, "onnx-int8")["summary"]
+    summary = replayed(data / "kitti-0001", bundle.path, tmp_path, "onnx-int8")["summary"]
     assert (summary["frames"], summary["failed"]) == (108, 0)

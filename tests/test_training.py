@@ -4,11 +4,11 @@ import torch
 
 from geocog.logs.sources import open_drive
 from geocog.models.factory import create_geocot
-from geocog.replay.run import replay
 from geocog.runtime.bundle import Bundle
 from geocog.scene.plan import Agents
+from geocog.scene.regions import project_regions
 from geocog_training.recipe import load_recipe
-from geocog_training.regions import project_regions
+from replays import replayed
 from support import NANO, frames
 
 
@@ -20,7 +20,7 @@ def test_training_fits_a_drive_and_leaves_the_frozen_parts(bag, geocog, tmp_path
     recipe.write_text(f"model: {design.model_dump_json()}\nstages: [{stage}]")
     assert geocog("train", recipe, "--data", bag, "--out", tmp_path / "bundle")[0] == 0
 
-    report = replay(open_drive(bag), tmp_path / "bundle", tmp_path / "out", "eager")
+    report = replayed(bag, tmp_path / "bundle", tmp_path / "out", "eager")
     assert report["summary"]["l2_avg_m"] < report["summary"]["constant_velocity_l2_avg_m"] / 2
     assert "fit to its training scene" in report["caveats"][0]
     torch.manual_seed(0)

@@ -10,12 +10,11 @@ pytest.importorskip("rclpy")
 
 from geocog.logs import wire
 from geocog.logs.bag import Bag
-from geocog.logs.sources import open_drive
-from geocog.replay.run import replay
 from geocog.ros.interfaces import RELIABLE, ros_class
 from geocog.ros.processes import private_network
 from geocog.scene.images import CameraImage
 from live import launched, stamps
+from replays import replayed
 
 RIG = WCOG_NANO.cameras
 
@@ -31,9 +30,9 @@ def test_one_process_two_nodes_and_one_node_give_the_same_plans(wcog, tmp_path):
         for e in events
         if not isinstance(e, CameraImage) or e.camera == "front" or e.stamp_ns < times[2]
     ]
-    drive = open_drive(write_bag(tmp_path / "bag", events))
+    bag = write_bag(tmp_path / "bag", events)
     direct, *nodes = (
-        replay(drive, wcog.path, tmp_path / str(way), "onnx-fp32", way > 0, None, way == 2)[
+        replayed(bag, wcog.path, tmp_path / str(way), "onnx-fp32", way > 0, None, way == 2)[
             "frames"
         ]
         for way in range(3)
@@ -54,7 +53,7 @@ def test_one_process_two_nodes_and_one_node_give_the_same_plans(wcog, tmp_path):
 
 
 def test_the_real_surround_keyframes_are_planned_and_drawn(data, wcog, tmp_path):
-    report = replay(open_drive(data / "nuscenes-mini"), wcog.path, tmp_path, "onnx-int8", ros=True)
+    report = replayed(data / "nuscenes-mini", wcog.path, tmp_path, "onnx-int8", ros=True)
     assert [len(row["cameras"]) for row in report["frames"]] == [6] * 2 + [1] * 38
     assert "plumbing only" in report["caveats"][0]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

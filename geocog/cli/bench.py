@@ -3,6 +3,7 @@ import json
 
 from geocog.bench import bench, bench_random
 from geocog.bench.timing import Row
+from geocog.cli.options import selection
 from geocog.models.designs import SIZES
 from geocog.planners import open_bundle
 from geocog.runtime import processor
@@ -10,7 +11,7 @@ from geocog.runtime.backends.registry import gpu_name
 
 # Key, heading and format.
 _COLUMNS = (
-    ("ms", "mean ms", ".1f"),
+    ("ms", "mean ms", ".2f"),
     ("baseline_ms", "baseline", ".1f"),
     ("speedup", "speed-up", ".1f"),
     ("passes", "passes", ".1f"),
@@ -21,16 +22,22 @@ _COLUMNS = (
 )
 
 
-def _print(rows: list[Row], source: str) -> None:
-    hardware = gpu_name() or f"{processor.cores()} cores of {processor.name()}"
-    print(f"{rows[0]['frames']} consecutive frames of {source}, {hardware}")
+def _table(rows: list[Row]) -> str:
     columns = [column for column in _COLUMNS if any(r.get(column[0]) is not None for r in rows)]
-    print(f"{'':34}{'back end':18}", *(f"{heading:>9}" for _, heading, _ in columns))
+    lines = [("", "back end", *(heading for _, heading, _ in columns))]
     for row in rows:
         cells = (
             "" if row.get(key) is None else format(row[key], style) for key, _, style in columns
         )
-        print(f"{row['name']:34}{row['backend']:18}", *(f"{cell:>9}" for cell in cells))
+        lines.append((row["name"], row["backend"], *cells))
+    return "\n".join(
+        f"{a:34}{b:18}" + "".join(f"{cell:>10}" for cell in rest) for a, b, *rest in lines
+    )
+
+
+def _print(rows: list[Row], source: str) -> None:
+    hardware = gpu_name() or f"{processor.cores()} cores of {processor.name()}"
+    print(f"{rows[0]['frames']} consecutive frames of {source}, {hardware}", _table(rows), sep="\n")
     print("The baseline of geocot is two generate calls, and that of wcog is eager torch.")
     if (changed := rows[0].get("values_changed")) is not None:
         print(f"{changed:.0%} of an answer's values differ from the previous answer's.")
@@ -40,11 +47,17 @@ def _print(rows: list[Row], source: str) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     drive = None
+    if arguments.scorer:
+        from geocog.bench.scorer import bench_scorer
+
+        rows = bench_scorer(arguments.scorer)
+        print(json.dumps(rows, indent=1) if arguments.json else _table(rows))
+        return
     if arguments.drive:
         # Here, so that a machine without the bag libraries can time drawn frames.
         from geocog.logs.sources import open_drive
 
-        drive = open_drive(arguments.drive, arguments.scene, dict(arguments.topic))
+        drive = open_drive(arguments.drive, selection(arguments))
     options = drive, arguments.frames, arguments.backend
     if arguments.bundle:
         rows = bench(open_bundle(arguments.bundle, arguments.planner), *options)

@@ -5,13 +5,15 @@ from typing import Any
 
 import yaml
 
-from geocog.logs.bag import Bag
+from geocog.cli.options import selection
 from geocog.logs.drive import Drive
-from geocog.logs.sources import drive_of, open_source
+from geocog.logs.sources import BagSource, only_drive, open_source
 from geocog.runtime.bundle import MANIFEST, Bundle
 from geocog.scene.errors import GeocogError
 from geocog.scene.observation import FRONT
 from geocog.scene.poses import SECOND_NS
+
+_LISTED = 20
 
 
 def _bundle(bundle: Bundle) -> dict[str, Any]:
@@ -44,17 +46,19 @@ def _drive(drive: Drive) -> dict[str, Any]:
 
 
 def _recording(arguments: argparse.Namespace) -> dict[str, Any]:
-    source = open_source(arguments.path)
-    facts: dict[str, Any]
-    if isinstance(source, Bag):
-        topics = {t: {"type": k, "messages": source.counts[t]} for t, k in source.kinds.items()}
-        facts = {"kind": "bag", "messages": source.counts.total(), "topics": topics}
-    else:
-        facts = {"kind": "nuScenes", "scenes": list(source.scenes)}
+    source = open_source(arguments.path, selection(arguments))
+    facts: dict[str, Any] = {"kind": source.kind.removeprefix("a ")}
+    if not isinstance(source, BagSource):
+        scenes = source.scenes
+        facts |= {"scene_count": len(scenes), "scenes": [scene.name for scene in scenes[:_LISTED]]}
+        return facts | (_drive(only_drive(source)) if len(scenes) == 1 else {})
+    bag = source.bag
+    topics = {topic: {"type": k, "messages": bag.counts[topic]} for topic, k in bag.kinds.items()}
+    facts |= {"messages": bag.counts.total(), "topics": topics, "reading": list(bag.notes)}
     try:
-        return facts | _drive(drive_of(source, arguments.scene, dict(arguments.topic)))
+        return facts | _drive(only_drive(source))
     except GeocogError as error:
-        if arguments.scene or arguments.topic:
+        if arguments.topic or arguments.calibration:
             raise
         return facts | {"not_a_drive": str(error)}
 

@@ -10,7 +10,7 @@ from geocog.ros.graph import ARGUMENTS, PLANNERS
 from geocog.scene.errors import ConfigError
 
 _BUNDLE = "bundle folder or hub id"
-_BACKEND = "auto (the default), eager, onnx-int8, onnx-fp32, tensorrt-fp16, cuda-graphs-bf16, ..."
+_BACKEND = "auto, fp32, eager, onnx-int8, onnx-fp32, tensorrt-fp16, cuda-graphs-bf16, ..."
 
 
 class Parser(argparse.ArgumentParser):
@@ -41,7 +41,11 @@ def _positive(text: str) -> int:
 
 
 def _drive_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scene", help="which scene of a dataset")
+    parser.add_argument("--scene", metavar="NAMES", help="scenes of a dataset, with commas between")
+    parser.add_argument(
+        "--split", help="a nuScenes split, or one of NAVSIM's train_test_split files"
+    )
+    parser.add_argument("--calibration", type=Path, metavar="FILE", help="for a bag that lacks it")
     parser.add_argument(
         "--topic",
         type=_role_and_topic,
@@ -49,7 +53,7 @@ def _drive_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="ROLE=NAME",
         help="a bag's topic for a camera (front, back_left, ...), CAMERA_info, odometry or "
-        "command, where several fit",
+        "command, where several fit; or NAVSIM's camera for one of those",
     )
 
 
@@ -71,12 +75,17 @@ def build_parser() -> Parser:
     convert.add_argument("out", type=Path, help="a new bag folder, or a file that ends in .mcap")
     _drive_options(convert)
 
-    replay = command("replay", "plan over a bag or dataset scene, and score the plans")
+    replay = command("replay", "plan over a bag or dataset, and score the plans")
     replay.add_argument("drive", type=Path)
     replay.add_argument("--bundle", required=True, help=f"{_BUNDLE}, or constant-velocity")
     replay.add_argument("--out", type=Path, default=Path("out/replay"), help="default: out/replay")
     replay.add_argument("--ros", action="store_true", help="through the real node, in lock-step")
-    replay.add_argument("--backend", default="auto", help=_BACKEND)
+    replay.add_argument("--backend", help=f"{_BACKEND}; default: fp32 for a dataset, else auto")
+    replay.add_argument("--against", metavar="BUNDLE", help="a second bundle, to compare with")
+    replay.add_argument("--workers", type=_positive, help="default: one a core, as memory allows")
+    replay.add_argument(
+        "--submission", type=Path, metavar="TEAM.yaml", help="for NAVSIM's leaderboard"
+    )
     replay.add_argument("--composed", action="store_true", help="with --ros: WCog-VLA in one node")
     replay.add_argument(
         "--trajectory",
@@ -117,6 +126,9 @@ def build_parser() -> Parser:
     bench.add_argument("--planner", choices=PLANNERS, help="without --bundle; default: both")
     bench.add_argument("--backend", action="append", default=[], help="default: all that run here")
     bench.add_argument("--frames", type=_positive, default=10, help="default: 10")
+    bench.add_argument(
+        "--scorer", type=Path, metavar="VECTORS", help="time the NAVSIM scorer instead"
+    )
     bench.add_argument("--json", action="store_true")
     _drive_options(bench)
     return parser

@@ -1,31 +1,46 @@
 import argparse
 import sys
 
-from geocog.logs.sources import open_drive
+from geocog.cli.options import selection
+from geocog.logs.navsim.submission import read_team
+from geocog.logs.sources import open_source
 from geocog.planners import WCogOptions
-from geocog.replay.run import replay
+from geocog.replay.run import check_replaceable, contender, replay
+from geocog.replay.sharing import launch_state
 from geocog.scene.errors import ConfigError
 from geocog.scene.schema import validated
 
 
 def run(arguments: argparse.Namespace) -> None:
-    drive = open_drive(arguments.drive, arguments.scene, dict(arguments.topic))
+    launch_state()
+    source = open_source(arguments.drive, selection(arguments))
+    # Mistakes first: choosing a back end may take minutes.
+    _ = source.scenes
+    check_replaceable(arguments.out)
+    team = read_team(arguments.submission) if arguments.submission else None
     named = {"trajectory": arguments.trajectory, "reasoning_period_s": arguments.reasoning_period}
     given = {name: value for name, value in named.items() if value is not None}
     options = validated(WCogOptions, given, "options", ConfigError) if given else None
-    how = arguments.backend, arguments.ros, options, arguments.composed
-    report = replay(drive, arguments.bundle, arguments.out, *how)
-    summary = report["summary"]
-    for caveat in report["caveats"]:
-        print(caveat)
-    if summary["failed"]:
-        index, row = next((i, row) for i, row in enumerate(report["frames"]) if row["fault"])
-        print(f"geocog: frame {index} has no plan: {row['fault']['message']}", file=sys.stderr)
-    print(
-        f"{summary['frames']} frames, {summary['failed']} failed; "
-        f"{summary['latency_ms']['total']['p50']:.0f} ms a plan on {report['backend']}"
-    )
-    if summary["l2_avg_m"] is not None:
-        baseline = summary["constant_velocity_l2_avg_m"]
-        print(f"mean L2 {summary['l2_avg_m']:.2f} m; constant velocity {baseline:.2f} m")
+    how = arguments.backend, arguments.ros
+    ours = contender(source, arguments.bundle, *how, options, arguments.composed)
+    against = contender(source, arguments.against, *how) if arguments.against else None
+    if (report := replay(source, ours, arguments.out, against, arguments.workers, team)) is None:
+        return
+    for side in filter(None, (report, report["against"])):
+        summary = side["summary"]
+        print(*side["caveats"], sep="\n", end="\n" * bool(side["caveats"]))
+        for failure in side["failures"][:1]:
+            print(
+                f"geocog: a frame of {failure['scene']} failed: {failure['fault']['message']}",
+                file=sys.stderr,
+            )
+        print(
+            f"{side['bundle']}: {summary['frames']} frames, {summary['failed']} failed; "
+            f"{summary['latency_ms']['total']['p50']:.0f} ms a plan on {side['backend']}"
+        )
+        if summary["l2_avg_m"] is not None:
+            baseline = summary["constant_velocity_l2_avg_m"]
+            print(f"mean L2 {summary['l2_avg_m']:.2f} m; constant velocity {baseline:.2f} m")
+        for name in summary.keys() & {"pdms", "epdms"}:
+            print(f"{name.upper()} {100 * summary[name]:.1f}")
     print(f"report: {arguments.out / 'report.html'}")

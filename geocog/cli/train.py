@@ -1,5 +1,7 @@
 import argparse
 
+from geocog.cli.options import selection
+from geocog.logs.source import Selection
 from geocog.scene.errors import ConfigError
 from geocog_training.recipe import Data, load_recipe
 
@@ -7,11 +9,10 @@ from geocog_training.recipe import Data, load_recipe
 def run(arguments: argparse.Namespace) -> None:
     recipe = load_recipe(arguments.recipe, arguments.settings)
     if arguments.data:
-        scenes = tuple(arguments.scene.split(",")) if arguments.scene else ()
-        data = Data(path=arguments.data, scenes=scenes, topics=dict(arguments.topic))
+        data = Data(path=arguments.data, **vars(selection(arguments)))
         recipe = recipe.model_copy(update={"data": (data,)})
-    elif arguments.scene or arguments.topic:
-        raise ConfigError("--scene and --topic go with --data")
+    elif selection(arguments) != Selection():
+        raise ConfigError("--scene, --split, --topic and --calibration go with --data")
     from geocog_training.train import train  # Slow, so a mistake in the recipe is found first.
 
     bundle = train(recipe, arguments.out)

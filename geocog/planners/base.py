@@ -13,11 +13,15 @@ Thought = Callable[[Callable[[], object]], Reasoning]
 
 
 class Planner(ABC):
-    """`backend` names the back end in use. A planner serves one thread at a time."""
+    """`backend` names the back end in use. A planner serves one thread at a time.
+
+    One that `remembers` needs earlier frames to plan as it was trained to.
+    """
 
     cameras: tuple[VirtualCamera, ...]
     backend: str
     bundle_id: str
+    remembers = False
 
     @abstractmethod
     def plan(self, observation: Observation) -> Plan:

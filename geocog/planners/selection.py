@@ -4,7 +4,6 @@ import functools
 import hashlib
 import importlib.metadata
 import logging
-import os
 import re
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 import filelock
 
 import geocog
+from geocog.cache import cache_root
 from geocog.runtime import processor
 from geocog.runtime.backends import registry
 from geocog.runtime.backends.base import Backend
@@ -22,6 +22,8 @@ from geocog.scene.errors import BackendError
 from geocog.scene.schema import Schema
 
 _log = logging.getLogger(__name__)
+# Like `auto`, among the back ends that keep the reference's precision.
+EXACT = "fp32"
 _VERDICT = "verdict.json"
 _CHECKER = "geocog.planners.parity"
 
@@ -76,9 +78,7 @@ def _environment() -> str:
 
 
 def _folder(bundle: Bundle, name: str) -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("GEOCOG_CACHE") or user_cache / "geocog")
-    return root / bundle.id / _environment() / name
+    return cache_root() / bundle.id / _environment() / name
 
 
 def verify(bundle: Bundle, name: str) -> Verdict:
@@ -108,14 +108,14 @@ def verify(bundle: Bundle, name: str) -> Verdict:
     return verdict
 
 
-def _fastest(bundle: Bundle) -> str:
+def _fastest(bundle: Bundle, exact: bool) -> str:
     """Slower groups are only built if all of a faster one fail: each build takes minutes."""
     narrow_gpu = [name for name in registry.GPU if registry.precision_of(name) != "fp32"]
     wide_gpu = [name for name in registry.GPU if name not in narrow_gpu]
     for group in (narrow_gpu, wide_gpu, registry.CPU):
         verdicts = []
         for name in group:
-            if registry.obstacle(name) is None:
+            if not (registry.obstacle(name) or (exact and registry.precision_of(name) != EXACT)):
                 try:
                     verdicts.append(verify(bundle, name))
                 except BackendError as error:
@@ -128,8 +128,8 @@ def _fastest(bundle: Bundle) -> str:
 
 def choose_backend(bundle: Bundle, name: str = registry.AUTO) -> str:
     """The name of a back end that is compiled and has passed its check."""
-    if name == registry.AUTO:
-        return _fastest(bundle)
+    if name in (registry.AUTO, EXACT):
+        return _fastest(bundle, name == EXACT)
     if name != registry.REFERENCE and not (verdict := verify(bundle, name)).passed:
         raise BackendError(f"{verdict}; choose another back end, or {registry.AUTO}")
     return name

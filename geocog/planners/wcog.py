@@ -46,6 +46,8 @@ class WCogPlanner(Planner):
     planning goes on in the other.
     """
 
+    remembers = True
+
     def __init__(self, backend: Backend, perceiver: Perceiver | None, options: WCogOptions) -> None:
         bundle, config = backend.bundle, backend.bundle.manifest.model
         assert isinstance(config, WCogConfig)

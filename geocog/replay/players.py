@@ -2,12 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
-from geocog.planners import WCogOptions, load_planner
-from geocog.planners.constant_velocity import ConstantVelocity
-from geocog.planners.selection import choose_backend
-from geocog.ros.processes import require_ros
+from geocog.planners import Planner, WCogOptions
+from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
 from geocog.runtime.bundle import Bundle
 from geocog.scene.errors import Failure, GeocogError
 from geocog.scene.observation import Observation
@@ -15,23 +12,11 @@ from geocog.scene.plan import Plan, Reasoning
 from geocog.scene.synchroniser import Input
 
 Outcome = Plan | Reasoning | Failure
+# Takes each input, with the frames that the replay's own synchroniser made of it.
+Feed = Callable[[Input, Sequence[Observation | Failure]], Iterable[Outcome]]
 
 
-@dataclass(frozen=True)
-class Player:
-    """`feed` takes each input, with the frames that the replay's own synchroniser made of it."""
-
-    bundle_id: str
-    backend: str
-    feed: Callable[[Input, Sequence[Observation | Failure]], Iterable[Outcome]]
-
-
-@contextlib.contextmanager
-def in_process(
-    bundle: Bundle | None, backend: str, options: WCogOptions | None
-) -> Iterator[Player]:
-    planner = load_planner(bundle, backend, options) if bundle else ConstantVelocity()
-
+def in_process(planner: Planner) -> Feed:
     def feed(_: Input, frames: Sequence[Observation | Failure]) -> Iterator[Outcome]:
         for frame in frames:
             try:
@@ -41,21 +26,19 @@ def in_process(
             if thought := planner.thought():
                 yield thought(lambda: None)
 
-    yield Player(planner.bundle_id, planner.backend, feed)
+    planner.reset()
+    return feed
 
 
 @contextlib.contextmanager
 def through_ros(
     bundle: Bundle | None, backend: str, options: WCogOptions | None, composed: bool
-) -> Iterator[Player]:
-    require_ros()
+) -> Iterator[Feed]:
     from geocog.ros.lockstep import lockstep
 
-    baseline = ConstantVelocity()
-    cameras = bundle.manifest.model.cameras if bundle else baseline.cameras
+    cameras = bundle.manifest.model.cameras if bundle else ConstantVelocity.cameras
     planner = bundle.manifest.model.planner if bundle else "geocot"
-    name = choose_backend(bundle, backend) if bundle else baseline.backend
-    source = str(bundle.path) if bundle else baseline.bundle_id
-    arguments = {"bundle": source, "backend": name} | ({"composed": "true"} if composed else {})
+    arguments = {"bundle": str(bundle.path) if bundle else CONSTANT_VELOCITY, "backend": backend}
+    arguments |= {"composed": "true"} if composed else {}
     with lockstep(planner, arguments, dict(options or {}), cameras) as nodes:
-        yield Player(bundle.id if bundle else source, name, lambda event, _: nodes.send(event))
+        yield lambda event, _: nodes.send(event)

@@ -1,40 +1,71 @@
 """A replay from start to finish."""
 
-import dataclasses
+import csv
 import json
-import math
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from geocog.logs.agent_messages import reasoning_message
-from geocog.logs.drive import Drive
-from geocog.logs.plan_messages import plan_messages
+from geocog import __version__
+from geocog.cache import fingerprint
+from geocog.logs import wire
+from geocog.logs.bag import Bag
+from geocog.logs.navsim import Navsim
+from geocog.logs.navsim.submission import TIMES_S, Team, submission
+from geocog.logs.source import Source
 from geocog.logs.writer import bag_writer
 from geocog.planners import WCogOptions, open_bundle
 from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
-from geocog.replay.players import Player, in_process, through_ros
-from geocog.replay.scores import caveats, frame_row, summary
+from geocog.planners.selection import EXACT, choose_backend
+from geocog.replay.judge import PLANNER
+from geocog.replay.protocols import RIVAL, tables
+from geocog.replay.rows import FRAMES, Row, plan_of
+from geocog.replay.scenes import Contender, scene_file
+from geocog.replay.sharing import launch_state, play_all, useful_workers
+from geocog.replay.tally import Tally
 from geocog.report.page import write_page
-from geocog.report.pictures import picture
+from geocog.ros.processes import require_ros
 from geocog.runtime.backends.registry import AUTO
-from geocog.scene.errors import ConfigError, DriveError, Failure
-from geocog.scene.observation import Observation
-from geocog.scene.plan import Plan, Reasoning
-from geocog.scene.synchroniser import Synchroniser
-from geocog.scene.views import VirtualCamera, Warp
+from geocog.scene.ego import EgoState
+from geocog.scene.errors import ConfigError, DriveError
 
-MAX_PICTURES = 150
 _KIND = "geocog replay"
-_PLANS, _JSON, _PAGE = _OUTPUTS = ("plans", "report.json", "report.html")
+_PLANS, _JSON, _PAGE, _CSV, _SUBMISSION = (
+    "plans",
+    "report.json",
+    "report.html",
+    "scenes.csv",
+    "submission.pkl",
+)
+_OUTPUTS = (_PLANS, FRAMES, _CSV, _SUBMISSION, _PAGE, _JSON)
 
 
-def _check_replaceable(out: Path) -> None:
+def contender(
+    source: Source,
+    bundle: str | Path,
+    backend: str | None = None,
+    ros: bool = False,
+    options: WCogOptions | None = None,
+    composed: bool = False,
+) -> Contender:
+    """By default a benchmark runs in fp32, and a bag on the back end that a vehicle would use."""
+    if ros:
+        require_ros()
+    if bundle == CONSTANT_VELOCITY and not (options or composed):
+        return Contender(None, ConstantVelocity.backend, ros=ros)
+    opened = open_bundle(bundle, "wcog" if options or composed else None)
+    if isinstance(source, Navsim) and opened.manifest.model.planner == "wcog":
+        # Its scenes are single frames, each of which would be due for Game-CoT.
+        given = options.model_dump(exclude_unset=True) if options else {}
+        options = WCogOptions.model_validate({"reasoning_period_s": 0} | given)
+    name = choose_backend(opened, backend or (EXACT if source.benchmark else AUTO))
+    return Contender(opened, name, options, ros, composed)
+
+
+def check_replaceable(out: Path) -> None:
     """Only an earlier replay's files may be overwritten."""
     if taken := [name for name in _OUTPUTS if (out / name).exists()]:
         try:
@@ -45,89 +76,129 @@ def _check_replaceable(out: Path) -> None:
             raise ConfigError(f"{out / taken[0]} is not from a replay; choose another --out")
 
 
-def _outcomes(
-    drive: Drive, cameras: Sequence[VirtualCamera], player: Player
-) -> Iterator[tuple[Observation | None, Plan | Reasoning | Failure]]:
-    synchroniser = Synchroniser(cameras)
-    for event in drive.events([camera.name for camera in cameras]):
-        if isinstance(event, Failure):
-            yield None, event
-            continue
-        frames = synchroniser.add(event)
-        seen = {frame.stamp_ns: frame for frame in frames if isinstance(frame, Observation)}
-        for outcome in player.feed(event, frames):
-            yield seen.get(outcome.stamp_ns), outcome
+def _write_csv(rows: Sequence[Row], path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        for row in rows:
+            # A spreadsheet would run such a name as a formula.
+            guard = "'" * row["scene"].startswith(tuple("=+-@\t\r"))
+            writer.writerow(row | {"scene": guard + row["scene"]})
+
+
+def _write_plans(folder: Path, scenes: int, path: Path) -> None:
+    with bag_writer(path) as write:
+        for bag in (Bag(scene_file(folder, index, "mcap")) for index in range(scenes)):
+            for topic, stamp_ns, data in bag.messages(bag.kinds):
+                write(topic, stamp_ns, wire.deserialise(data, bag.kinds[topic]))
+
+
+def _write_submission(tally: Tally, team: Team, path: Path) -> None:
+    origin, times_s = EgoState(0, 0, 0, 0, 0, 0, 0, 0), np.array(tally.contender.config.times_s)
+    plans = {
+        s.name: plan_of(row, origin, times_s).at(TIMES_S)
+        for s, row in tally.rows()
+        if "poses" in row
+    }
+    path.write_bytes(submission(team, plans))
+
+
+def _describe(tally: Tally) -> dict[str, Any]:
+    who = tally.contender
+    return {
+        "bundle": who.bundle.path.name if who.bundle else who.id,
+        "bundle_id": who.id,
+        "backend": who.backend,
+        "ros": who.ros,
+        "times_s": list(who.config.times_s),
+        "caveats": tally.caveats(),
+        "summary": tally.summary(),
+        "failures": tally.failures,
+    }
+
+
+def _report(source: Source, tallies: Sequence[Tally], workers: int) -> dict[str, Any]:
+    ours, *rivals = tallies
+    means = ours.means | ({RIVAL: rivals[0].means[PLANNER]} if rivals else {})
+    scenes = ours.scene_rows
+    for rival in rivals:
+        renamed = (
+            {f"{RIVAL}:{k}": v for k, v in r.items() if k != "scene"} for r in rival.scene_rows
+        )
+        scenes = [a | b for a, b in zip(scenes, renamed, strict=True)]
+    return {
+        "kind": _KIND,
+        "drive": scenes[0]["scene"] if len(scenes) == 1 else source.path.resolve().name,
+        **_describe(ours),
+        RIVAL: _describe(rivals[0]) if rivals else None,
+        "workers": workers,
+        "resampled": "stretches of 5 s"
+        if ours.by_blocks
+        else "logs"
+        if isinstance(source, Navsim)
+        else "scenes",
+        "reading": list(dict.fromkeys(note for about in ours.abouts for note in about["notes"])),
+        "protocols": tables(means),
+        "scenes": scenes,
+    }
 
 
 def replay(
-    drive: Drive,
-    bundle: str | Path,
+    source: Source,
+    ours: Contender,
     out: str | Path,
-    backend: str = AUTO,
-    ros: bool = False,
-    options: WCogOptions | None = None,
-    composed: bool = False,
-) -> dict[str, Any]:
-    """Plan every frame; write `plans/`, `report.json` and `report.html`; return the report.
+    against: Contender | None = None,
+    workers: int | None = 1,
+    team: Team | None = None,
+) -> dict[str, Any] | None:
+    """Plan and score every scene, write the results into `out`, and return the report.
 
-    Through ROS, `composed` runs WCog-VLA's perception inside its planner's node.
+    An interrupted replay goes on where it stopped. With `workers` of None it uses every core.
+    Under `accelerate launch`, only the first process returns a report.
     """
-    out, baseline = Path(out), bundle == CONSTANT_VELOCITY and not (options or composed)
-    _check_replaceable(out)
-    opened = None if baseline else open_bundle(bundle, "wcog" if options or composed else None)
-    model = opened.manifest.model if opened else ConstantVelocity()
-    cameras, times_s = model.cameras, np.array(model.times_s)
-    if missing := [c.name for c in cameras if c.required and c.name not in drive.frames]:
-        raise DriveError(f"{drive.name} has no images from the {missing[0]} camera")
-    warps, total = [Warp(camera) for camera in cameras], drive.frames[cameras[0].name]
-    playing = (
-        through_ros(opened, backend, options, composed)
-        if ros
-        else in_process(opened, backend, options)
-    )
-    rows: list[dict[str, Any]] = []
-    pictures = {}
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as folder:
-        scratch = Path(folder)
-        with (
-            playing as player,
-            bag_writer(scratch / _PLANS) as write,
-            tqdm(total=total, unit="frame", disable=None) as progress,
-        ):
-            for observation, outcome in _outcomes(drive, cameras, player):
-                if isinstance(outcome, Reasoning):
-                    write("/geocog/reasoning", outcome.stamp_ns, reasoning_message(outcome))
-                    rows[-1]["reasoning"] = dataclasses.asdict(outcome)
-                    continue
-                if observation and isinstance(outcome, Plan):
-                    frame = observation.cameras[cameras[0].name].calibration.lens.frame
-                    messages = plan_messages(outcome, player.bundle_id, player.backend, frame)
-                    for name, message in messages.items():
-                        write(f"/geocog/{name}", outcome.stamp_ns, message)
-                    if len(rows) % math.ceil(total / MAX_PICTURES) == 0:
-                        pictures[len(rows)] = picture(warps, drive, observation, outcome)
-                rows.append(frame_row(drive.track, times_s, observation, outcome))
-                progress.update()
-        if all(row["fault"] for row in rows):
-            cause = rows[0]["fault"]["message"] if rows else "no image could be read"
-            raise DriveError(f"no frame of {drive.name} could be planned: {cause}")
-        report = {
-            "kind": _KIND,
-            "drive": drive.name,
-            "bundle": str(Path(bundle).name),
-            "bundle_id": player.bundle_id,
-            "backend": player.backend,
-            "ros": ros,
-            "caveats": caveats(drive, opened, rows, total),
-            "reading": list(drive.notes),
-            "times_s": times_s.tolist(),
-            "summary": summary(rows),
-            "frames": rows,
-        }
-        (scratch / _JSON).write_text(json.dumps(report, allow_nan=False), encoding="utf-8")
-        write_page(report, pictures, scratch / _PAGE)
-        shutil.rmtree(out / _PLANS, ignore_errors=True)
-        for name in _OUTPUTS:
+    out, scenes, contenders = Path(out), source.scenes, [ours, *([against] if against else [])]
+    check_replaceable(out)
+    if team and not isinstance(source, Navsim):
+        raise ConfigError("only a replay of NAVSIM can be submitted; drop --submission")
+    workers = min(workers or min(map(useful_workers, contenders)), len(scenes))
+    folders = []
+    for who in contenders:
+        how = who.id, who.backend, who.options, who.ros, who.composed, __version__
+        what = scenes, sorted(source.selection.topics.items())
+        folders.append(out / f".resume-{fingerprint(source.files, how, what)}")
+        play_all(source, scenes, who, folders[-1], workers)
+    if state := launch_state():
+        state.wait_for_everyone()
+        if not state.is_main_process:
+            return None
+    tallies = [Tally(source, scenes, *pair) for pair in zip(contenders, folders, strict=True)]
+    for tally, folder in zip(tallies, folders, strict=True):
+        tally.add_all()
+        if not tally.counts["planned"]:
+            shutil.rmtree(folder)
+            cause = tally.failures[0]["fault"]["message"] if tally.failures else "it has no images"
+            raise DriveError(f"no frame of {source.path} could be planned: {cause}")
+
+    report, scratch = _report(source, tallies, workers), folders[0] / "results"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    if team and (unplanned := tallies[0].counts["frames"] - tallies[0].counts["planned"]):
+        report["caveats"].append(
+            f"There is no submission, because {unplanned} scenes have no plan."
+        )
+    elif team:
+        _write_submission(tallies[0], team, scratch / _SUBMISSION)
+    with (scratch / FRAMES).open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row) + "\n" for _, row in tallies[0].rows())
+    (scratch / _JSON).write_text(json.dumps(report, allow_nan=False, indent=1), encoding="utf-8")
+    _write_csv(report["scenes"], scratch / _CSV)
+    _write_plans(folders[0], len(scenes), scratch / _PLANS)
+    write_page(report, source, tallies, scratch / _PAGE)
+    shutil.rmtree(out / _PLANS, ignore_errors=True)
+    (out / _SUBMISSION).unlink(missing_ok=True)
+    for name in _OUTPUTS:
+        if (scratch / name).exists():
             (scratch / name).replace(out / name)
+    for folder in set(folders):
+        shutil.rmtree(folder)
     return report

@@ -59,7 +59,7 @@ def _layout(warp: Warp) -> tuple[bool, float]:
 
 
 def picture(
-    warps: Sequence[Warp], drive: Drive, observation: Observation, plan: Plan
+    warps: Sequence[Warp], drive: Drive, observation: Observation, plan: Plan, rival: Floats | None
 ) -> dict[str, Any]:
     driven, known = drive.track.future(plan.stamp_ns, plan.times_s)
     ahead = {
@@ -67,6 +67,7 @@ def picture(
         "driven": driven[known],
         "plan": plan.poses,
     }
+    ahead |= {} if rival is None else {"rival": rival}
     paths = {name: np.vstack([np.zeros(3), poses]) for name, poses in ahead.items()}
     frames = {name: observation.cameras.get(name) for name in plan.cameras}
     # A rig that is down to one camera is drawn as one.

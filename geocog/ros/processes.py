@@ -18,7 +18,12 @@ from geocog.ros.graph import NodeSpec
 from geocog.scene.errors import ConfigError, RosError
 
 _PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
 _GRACE_S = 15
+
+
+def end_with_parent() -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def require_ros() -> None:
@@ -63,14 +68,13 @@ def _command(node: NodeSpec) -> list[str]:
 def running(nodes: Sequence[NodeSpec]) -> Iterator[list["subprocess.Popen[bytes]"]]:
     """The nodes end with the block, or with this process if it is killed."""
     require_ros()
-    prctl = ctypes.CDLL(None).prctl
     processes: list[subprocess.Popen[bytes]] = []
     try:
         for node in nodes:
             process = subprocess.Popen(
                 _command(node),
                 start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+                preexec_fn=end_with_parent,
             )
             processes.append(process)
         yield processes

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from geocog.scene.ego import EgoState
-from geocog.scene.errors import InferenceError
-from geocog.scene.poses import Floats, compose
+from geocog.scene.errors import BundleError, InferenceError
+from geocog.scene.poses import Floats, compose, interpolate
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,18 @@ class Plan:
         """Times `[n + 1]` and world poses `[n + 1, 3]`, starting with the origin at time 0."""
         poses = compose(self.origin.pose, np.vstack([np.zeros(3), self.poses]))
         return np.append(0.0, self.times_s), poses
+
+    def at(self, times_s: Floats) -> Floats:
+        """The poses at other times, which must not lie past the plan's end."""
+        if times_s[-1] > self.times_s[-1] + 1e-9:
+            raise BundleError(
+                f"{times_s[-1]:g} s are needed, but the plan ends at {self.times_s[-1]:g} s"
+            )
+        if np.array_equal(times_s, self.times_s):
+            return self.poses
+        return interpolate(
+            times_s, np.append(0.0, self.times_s), np.vstack([np.zeros(3), self.poses])
+        )
 
     def kinematics(self) -> tuple[Floats, Floats]:
         """Speed, negative in reverse, and acceleration at each point of `path`."""

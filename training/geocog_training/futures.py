@@ -9,7 +9,7 @@ from geocog.logs.drive import Drive
 from geocog.models.designs import WCogDesign
 from geocog.models.wcog.codes import motion
 from geocog.models.wcog.config import Normalisation, Scaling
-from geocog.scene.poses import SECOND_NS, Floats, compose, relative
+from geocog.scene.poses import Floats, relative
 from geocog_training.samples import observations
 
 
@@ -24,26 +24,17 @@ class Future:
     others: Floats
 
 
-def _labelled(drive: Drive, stamp_ns: int) -> dict[str, Floats]:
-    """World poses by identity."""
-    if (agents := drive.agents(stamp_ns)) is None:
-        return {}
-    poses = compose(drive.track.poses_at(stamp_ns, [0.0])[0], agents.boxes[:, [0, 1, 6]])
-    return dict(zip(agents.ids, poses, strict=True))
-
-
 def read_futures(design: WCogDesign, drive: Drive) -> Iterator[Future]:
-    times_s, unknown = np.array(design.times_s), np.full(3, np.nan)
+    times_s = np.array(design.times_s)
     for observation in observations(drive, design.cameras):
         stamp_ns = observation.stamp_ns
         poses, known = drive.track.future(stamp_ns, times_s)
         if not known.any():
             continue
-        later = [_labelled(drive, stamp_ns + round(time_s * SECOND_NS)) for time_s in times_s]
-        others = [
-            relative(pose, np.array([then.get(name, unknown) for then in later]))
-            for name, pose in _labelled(drive, stamp_ns).items()
-        ]
+        now = drive.labels_in_world(stamp_ns)
+        others = list(
+            map(relative, now.values(), drive.label_futures(stamp_ns, list(now), times_s))
+        )
         yield Future(
             stamp_ns,
             observation.ego.forward_mps,

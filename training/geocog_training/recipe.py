@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import Field
 
+from geocog.logs.source import Selection
 from geocog.models.designs import SIZES, GeoCotDesign, WCogDesign
 from geocog.scene.errors import ConfigError
+from geocog.scene.files import parse_yaml
 from geocog.scene.schema import Schema, validated
 
 # A link to training/recipes, so that a wheel holds them too.
@@ -16,11 +17,17 @@ RECIPES = Path(__file__).parent / "recipes"
 
 
 class Data(Schema):
-    """A bag or a dataset; of a dataset, the named scenes, or all that have images."""
+    """A bag or a dataset; the other keys are those of a `Selection`."""
 
     path: Path
     scenes: tuple[str, ...] = ()
+    split: str | None = None
     topics: dict[str, str] = Field(default_factory=dict)
+    calibration: Path | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.scenes, self.split, self.topics, self.calibration)
 
 
 class StageRecipe(Schema):
@@ -60,20 +67,13 @@ def _merged(base: Any, changes: Any) -> Any:
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _yaml(content: bytes | str, source: object) -> Any:
-    try:
-        return yaml.safe_load(content)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ConfigError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
-
-
 def _override(data: Any, setting: str) -> None:
     key, equals, value = setting.partition("=")
     try:
         *parents, last = (int(name) if name.isdigit() else name for name in key.split("."))
         for name in parents:
             data = data[int(name)] if isinstance(data, list) else data.setdefault(name, {})
-        data[last] = _yaml(value, setting)
+        data[last] = parse_yaml(value, setting)
     except (LookupError, TypeError, ValueError, AttributeError):
         equals = ""
     if not equals:
@@ -86,7 +86,7 @@ def load_recipe(name: str, settings: Sequence[str] = ()) -> GeoCotRecipe | WCogR
     if not path.is_file():
         shipped = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
         raise ConfigError(f"there is no recipe {name!r}; give a YAML file or one of {shipped}")
-    data = _yaml(path.read_bytes(), path)
+    data = parse_yaml(path.read_bytes(), path)
     for setting in settings:
         _override(data, setting)
     if not isinstance(data, dict):

@@ -15,8 +15,8 @@ from geocog.models.grammar import Decision
 from geocog.models.status import pose_values
 from geocog.scene.errors import DriveError, Failure
 from geocog.scene.observation import Observation
+from geocog.scene.regions import project_regions
 from geocog.scene.views import VirtualCamera, Warp
-from geocog_training.regions import project_regions
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from geocog.runtime.bundle import Bundle, Training, TrainingDrive, check_free, s
 from geocog.scene.errors import ConfigError, DriveError, InferenceError
 from geocog_training.futures import Future, normalisation, read_futures
 from geocog_training.recipe import GeoCotRecipe, StageRecipe, WCogRecipe
-from geocog_training.regions import LABELS
 from geocog_training.samples import Sample, answer_loss, read_samples
+
+LABELS = "regions projected from the drives' boxes by rule; trajectories as driven"
 
 T = TypeVar("T")
 
@@ -30,22 +31,26 @@ def train(recipe: GeoCotRecipe | WCogRecipe, out: Path) -> Bundle:
         raise ConfigError("the recipe names no data; add --data PATH")
     check_free(out)
     out.parent.mkdir(parents=True, exist_ok=True)
-    drives = [
-        drive for data in recipe.data for drive in open_drives(data.path, data.scenes, data.topics)
-    ]
+    drives = [drive for data in recipe.data for drive in open_drives(data.path, data.selection)]
     torch.manual_seed(recipe.seed)
     model: Model
-    samples: Sequence[Sequence[Sample | Future]]
     if isinstance(recipe, WCogRecipe):
         futures = _read(drives, lambda drive: read_futures(recipe.model, drive))
         model = create_wcog(recipe.model, normalisation([*itertools.chain(*futures)]))
-        samples, steps, labels = futures, 0, "none: the drives gave only the normalisation"
+        training = _record(drives, futures, 0, "none: the drives gave only the normalisation")
     else:
         wide = recipe.model.model_copy(update={"dtype": "float32"})
         model = geocot = create_geocot(wide).to("cuda" if torch.cuda.is_available() else "cpu")
         chains = _read(drives, lambda drive: read_samples(geocot, drive))
         steps = sum(fit(geocot, [*itertools.chain(*chains)], stage) for stage in recipe.stages)
-        samples, labels = chains, LABELS
+        training = _record(drives, chains, steps, LABELS)
+    place(model, "cpu", getattr(torch, recipe.model.dtype))
+    return save_bundle(model, out, training)
+
+
+def _record(
+    drives: Sequence[Drive], samples: Sequence[Sequence[Sample | Future]], steps: int, labels: str
+) -> Training:
     seen = tuple(
         TrainingDrive(
             name=drives[index].name,
@@ -57,11 +62,9 @@ def train(recipe: GeoCotRecipe | WCogRecipe, out: Path) -> Bundle:
         for index, found in enumerate(samples)
     )
     speeds = [sample.speed_mps for found in samples for sample in found]
-    training = Training(
+    return Training(
         drives=seen, steps=steps, speed_range_mps=(min(speeds), max(speeds)), labels=labels
     )
-    place(model, "cpu", getattr(torch, recipe.model.dtype))
-    return save_bundle(model, out, training)
 
 
 def _read(drives: Sequence[Drive], reader: Callable[[Drive], Iterator[T]]) -> list[list[T]]:

@@ -1,12 +1,19 @@
 """How the scorer's kernels are compiled: on one thread, and with IEEE arithmetic."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from unittest import mock
 
 import numba
 
+from geocog.cache import cache_root, fingerprint
+
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+# numba notices a change to a kernel's own file only, and not to the kernels that it calls.
+_CACHE = str(cache_root() / "kernels" / fingerprint(Path(__file__).parent.glob("*.py")))
 
 
 def compiled(kernel: _Kernel) -> _Kernel:
-    return cast(_Kernel, numba.njit(cache=True, error_model="numpy")(kernel))
+    with mock.patch.object(numba.config, "CACHE_DIR", _CACHE):
+        return cast(_Kernel, numba.njit(cache=True, error_model="numpy")(kernel))

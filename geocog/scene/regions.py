@@ -7,8 +7,6 @@ from geocog.scene.poses import Floats
 from geocog.scene.rig import Calibration
 from geocog.scene.views import VirtualCamera
 
-LABELS = "regions projected from the drives' boxes by rule; trajectories as driven"
-
 _NEAR_PLANE_M = 0.5
 _RELEVANT_M = 12.0
 _CROWD_M = 4.0

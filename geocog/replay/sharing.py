@@ -1,0 +1,95 @@
+"""Shares a replay's scenes among cores, and among the processes of `accelerate launch`."""
+
+import datetime
+import logging
+import multiprocessing
+import os
+import signal
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+from tqdm import tqdm
+
+from geocog.logs.source import Scene, Selection, Source
+from geocog.logs.sources import open_source
+from geocog.replay.scenes import Contender, ScenePlayer, scene_file
+from geocog.ros.processes import end_with_parent
+from geocog.runtime import processor
+from geocog.runtime.backends import registry
+from geocog.runtime.bundle import WEIGHTS
+
+_log = logging.getLogger(__name__)
+_OVERHEAD_BYTES = 1 << 30
+_player: ScenePlayer
+
+
+def launch_state() -> Any:
+    """accelerate's, which also picks this process's GPU, if it launched several processes."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return None
+    from accelerate import PartialState
+
+    # One process may finish hours before another.
+    return PartialState(cpu=not registry.gpu_name(), timeout=datetime.timedelta(days=7))
+
+
+def useful_workers(contender: Contender) -> int:
+    """One a core, as far as memory goes. A GPU, or a set of nodes, has one."""
+    if contender.ros or contender.backend in registry.GPU or launch_state():
+        return 1
+    weights = (contender.bundle.path / WEIGHTS).stat().st_size if contender.bundle else 0
+    room = psutil.virtual_memory().available // (3 * weights + _OVERHEAD_BYTES)
+    return max(min(processor.cores(), room), 1)
+
+
+def _start(
+    cores: Any, path: Path, selection: Selection, contender: Contender, folder: Path
+) -> None:
+    global _player
+    end_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.sched_setaffinity(0, cores.get())
+    os.environ["OMP_NUM_THREADS"] = str(processor.cores())
+    _player = ScenePlayer(open_source(path, selection), contender, folder, lambda: None)
+
+
+def _play(entry: tuple[int, Scene]) -> None:
+    _player.play(*entry)
+
+
+def play_all(
+    source: Source, scenes: Sequence[Scene], contender: Contender, folder: Path, workers: int
+) -> None:
+    """Play those of this process's scenes that `folder` does not hold yet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    ours = list(enumerate(scenes))
+    if state := launch_state():
+        # Runs of neighbours, which share a log.
+        ours = [
+            (i, s) for i, s in ours if i * state.num_processes // len(scenes) == state.process_index
+        ]
+    left = [(index, scene) for index, scene in ours if not scene_file(folder, index).exists()]
+    if done := len(ours) - len(left):
+        _log.info("resuming: %d of %d scenes are done", done, len(ours))
+    with tqdm(total=len(ours), initial=done, unit="scene", disable=None) as progress:
+        if (workers := min(workers, len(left))) <= 1:
+            with tqdm(unit=" frames", disable=None, leave=False) as frames:
+                player = ScenePlayer(source, contender, folder, frames.update)
+                for entry in left:
+                    player.play(*entry)
+                    progress.update()
+            return
+        context, allowed = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
+        cores = context.SimpleQueue()
+        for worker in range(workers):
+            cores.put(allowed[worker % len(allowed) :: workers])
+        start = cores, source.path, source.selection, contender, folder
+        with ProcessPoolExecutor(workers, context, _start, start) as pool:
+            try:
+                for _ in pool.map(_play, left, chunksize=min(1 + len(left) // (8 * workers), 32)):
+                    progress.update()
+            finally:
+                pool.shutdown(cancel_futures=True)
