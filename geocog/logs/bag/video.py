@@ -55,9 +55,10 @@ class Video:
 
         self._camera, self._codec, self._span, self._prefix = camera, codec, span, parameters
         self._context: Any = av.CodecContext.create(codec.name, "r")
-        # Threads would hold pictures back, and concealment would pass made-up pixels as real.
+        # Threads would hold pictures back.
         self._context.thread_count = 1
-        self._context.options = {"err_detect": "explode"}
+        # H.264's decoder flags what it conceals, and if strict it cannot enter an open group.
+        self._context.options = {} if codec.name == "h264" else {"err_detect": "explode"}
         self._continuity = Continuity() if codec.name == "h264" else None
         self._pending_ns: list[int] = []
         self._broken, self._entry_ns = True, 0
@@ -107,8 +108,11 @@ class Video:
             self._broken = True
             return
         for frame in frames:
-            self._broken |= frame.is_corrupt
-            if frame.is_corrupt or frame.pts not in self._pending_ns:
+            if frame.is_corrupt:
+                # Those that are still held back may build on it.
+                yield from map(self._failure, self._pending_ns)
+                self._broken, self._pending_ns = True, []
+            if frame.pts not in self._pending_ns:
                 continue
             self._pending_ns.remove(frame.pts)
             yield from (self._failure(lost) for lost in self._pending_ns if lost < frame.pts)
