@@ -10,7 +10,7 @@ from geocog.metrics.nuscenes_planning import PROTOCOLS, Sample
 from geocog.scene.plan import Agents
 
 STRAIGHT = np.outer(np.arange(1, 7), [4.0, 0, 0])
-LIDAR = np.array([0.95, 0])
+LIDAR, DRIVEN = np.array([0.95, 0]), STRAIGHT[:, :2]
 
 
 def agents(places, category="vehicle.car", ids=None, scores=None):
@@ -25,7 +25,7 @@ def agents(places, category="vehicle.car", ids=None, scores=None):
 def test_each_protocol_sums_up_errors_and_collisions_its_own_way():
     plan = STRAIGHT + np.outer(np.arange(1, 7), [0, 2, 0])
     there, gone = agents([(13, 6, 0)]), agents([])
-    scores = Sample(LIDAR, STRAIGHT, there, [gone, gone, there, gone, gone, gone]).score(plan)
+    scores = Sample(LIDAR, DRIVEN, there, [gone, gone, there, gone, gone, gone]).score(plan)
     assert scores["uniad/l2_m"] == [4, 8, 12]
     assert (
         scores["st-p3/l2_m"] == scores["bev-planner/l2_m"] == scores["omnidrive/l2_m"] == [3, 5, 7]
@@ -46,7 +46,7 @@ def test_each_protocol_sums_up_errors_and_collisions_its_own_way():
 )
 def test_each_protocol_has_its_own_obstacles(category, known, counted):
     thing = agents([(25, 9, 0)], category)
-    scores = Sample(LIDAR, STRAIGHT, thing if known else agents([]), [thing] * 6).score(
+    scores = Sample(LIDAR, DRIVEN, thing if known else agents([]), [thing] * 6).score(
         STRAIGHT + np.array([0, 9, 0])
     )
     assert {name for name in PROTOCOLS if scores[f"{name}/collision_pct"][2]} == counted
@@ -55,10 +55,10 @@ def test_each_protocol_has_its_own_obstacles(category, known, counted):
 def test_a_collision_of_the_driven_path_is_excused_and_only_uniad_counts_short_futures():
     thing = agents([(9, 0, 0)])
     assert (
-        Sample(LIDAR, STRAIGHT, thing, [thing] * 6).score(STRAIGHT)["omnidrive/collision_pct"]
+        Sample(LIDAR, DRIVEN, thing, [thing] * 6).score(STRAIGHT)["omnidrive/collision_pct"]
         == [0] * 3
     )
-    short = Sample(LIDAR, STRAIGHT[:2], thing, [thing] * 2).score(STRAIGHT + np.array([0, 1, 0]))
+    short = Sample(LIDAR, DRIVEN[:2], thing, [thing] * 2).score(STRAIGHT + np.array([0, 1, 0]))
     assert short == {"uniad/l2_m": [1, 0, 0], "uniad/collision_pct": [0, 0, 0]}
 
 
@@ -72,7 +72,7 @@ def test_rasters_agree_with_exact_polygons_to_within_their_cells(protocol):
         plan = np.column_stack([np.outer(np.arange(1, 7) / 6, end), np.zeros(6)])
         place = (*(end + generator.uniform(-5, 6, 2)), generator.uniform(-3, 3))
         thing, empty = agents([place]), agents([])
-        sample = Sample(LIDAR, -STRAIGHT, thing, [empty] * 5 + [thing])
+        sample = Sample(LIDAR, -DRIVEN, thing, [empty] * 5 + [thing])
         hit = sample.score(plan)[f"{protocol}/collision_pct"][2] > 0
         ahead = 1.485793 if fine else 0.5 + LIDAR[0]
         ego = shapely.box(ahead - 2.042, -0.925, ahead + 2.042, 0.925)

@@ -19,7 +19,7 @@ class Mean:
     """Of one metric. A frame gives any number of values, with None for the unknown ones."""
 
     def __init__(self) -> None:
-        self._columns = np.zeros((2, 0))
+        self._columns: Floats = np.zeros((2, 0))
         self.groups: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
 
     def add(self, group: str, values: Sequence[float | None]) -> None:

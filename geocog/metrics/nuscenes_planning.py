@@ -63,12 +63,12 @@ def _ego_cells(protocol: str, points_m: Floats) -> list[Floats]:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A keyframe, in its own vehicle frame. `driven` and `later` are the poses and boxes of up to
-    six following keyframes. The rasters are those of `logs.nuscenes.maps`, if there is a map.
+    """A keyframe, in its own vehicle frame. `driven_m` and `later` are the lidar's displacement and
+    the boxes at up to six following keyframes. The rasters are those of `logs.nuscenes.maps`.
     """
 
     lidar_m: Floats
-    driven: Floats
+    driven_m: Floats
     now: Agents
     later: Sequence[Agents]
     drivable: Pixels | None = None
@@ -108,7 +108,7 @@ class Sample:
         """Steps at which the driven path hits too do not count."""
         ours, driven = (
             np.array(list(map(_touches, rasters, _ego_cells(protocol, path))), bool)
-            for path in (points_m, self.lidar_path(self.driven))
+            for path in (points_m, self.driven_m)
         )
         return ours & ~driven
 
@@ -118,11 +118,11 @@ class Sample:
         start, *later = (_touches(drivable == 0, step) for step in cells)
         return np.array(later) & (not start)
 
-    def score(self, poses: Floats) -> dict[str, list[float]]:
-        """From poses at `TIMES_S`: each protocol's figures at 1, 2 and 3 s, where it has any."""
-        steps, scores = len(self.driven), {}
-        points_m = self.lidar_path(poses[:steps])
-        errors_m = np.linalg.norm(points_m - self.lidar_path(self.driven), axis=1)
+    def score(self, poses: Floats | None) -> dict[str, list[float]]:
+        """Each protocol's figures at 1, 2 and 3 s, for poses at `TIMES_S` or else the driver."""
+        steps, scores = len(self.driven_m), {}
+        points_m = self.driven_m if poses is None else self.lidar_path(poses[:steps])
+        errors_m = np.linalg.norm(points_m - self.driven_m, axis=1)
         for protocol in PROTOCOLS if steps == STEPS else ("uniad",):
             flags = {"collision": self._hits(protocol, self._obstacles[protocol], points_m)}
             if protocol == "bev-planner" and self.boundary is not None:

@@ -58,10 +58,12 @@ def _nuscenes(row: Row, drive: NuScenesDrive, plans: Candidates) -> None:
         else ()
     )
     labels, *later = (drive.labels(now + step, now) for step in range(len(poses)))
-    sample = nuscenes_planning.Sample(drive.lidar_m, driven, labels, later, *rasters)
+    sample = nuscenes_planning.Sample(
+        drive.lidar_m, drive.lidar_path(now, len(driven)), labels, later, *rasters
+    )
     for name, plan in plans.items():
         planned = driven if name == HUMAN else plan.at(times_s)
-        row["scores"][name] |= sample.score(planned)
+        row["scores"][name] |= sample.score(None if name == HUMAN else planned)
         if drive.mask_file.exists() and len(driven) == len(times_s):
             off = np.maximum.accumulate(~maps.on_mask(drive.mask_file, pose, planned[:, :2]))
             row["scores"][name]["map-mask/off_road_pct"] = _listed(100.0 * off[1::2])

@@ -103,6 +103,13 @@ class NuScenesDrive(FileDrive):
             nearest if abs(self._stamps_ns[nearest] - stamp_ns) <= 2 * MAX_CAMERA_SKEW_NS else None
         )
 
+    def lidar_path(self, keyframe: int, steps: int) -> Floats:
+        """The lidar's displacement `[n, 2]` at up to `steps` later keyframes, in this one's axes."""
+        lidars = [sample["sensors"][_LIDAR] for sample in self._samples[keyframe:][: 1 + steps]]
+        egos = [transform(lidar["ego"][:3], lidar["ego"][3:]) for lidar in lidars]
+        origins = np.array([apply(ego, np.array(lidars[0]["mount"][:3])) for ego in egos])
+        return ((origins[1:] - origins[0]) @ egos[0][:3, :3])[:, :2]
+
     def labels(self, keyframe: int, seen_from: int) -> Agents:
         """The boxes of one keyframe in the vehicle's frame at another."""
         ego, rows = (

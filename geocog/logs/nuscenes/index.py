@@ -39,7 +39,9 @@ def _scenes(tables: Path) -> Iterator[Record]:
     needed = {row["ego_pose_token"] for row in data.values()}
     poses = table("ego_pose", lambda row: row["token"] in needed and row)
     mounts, sensors, categories = table("calibrated_sensor"), table("sensor"), table("category")
-    samples = {t: row | {"sensors": {}, "boxes": []} for t, row in table("sample").items()}
+    samples: dict[str, Record] = {
+        t: row | {"sensors": {}, "boxes": []} for t, row in table("sample").items()
+    }
     for row in data.values():
         mount = mounts[row["calibrated_sensor_token"]]
         samples[row["sample_token"]]["sensors"][sensors[mount["sensor_token"]]["channel"]] = {
