@@ -95,7 +95,7 @@ def test_nuscenes_is_scored_under_four_protocols(nuscenes, tmp_path):
     ]
     assert len(whole) == 40 - 6
 
-    # VAD's own way: the lidar's origin in the present lidar frame, through the full 3D poses.
+    # The lidar's origin in the present lidar frame, through the full 3D poses, as VAD finds it.
     def table(name):
         return json.loads((nuscenes / "v1.0-mini" / f"{name}.json").read_bytes())
 
@@ -114,15 +114,14 @@ def test_nuscenes_is_scored_under_four_protocols(nuscenes, tmp_path):
         )
         for row in sorted(sweeps, key=lambda row: row["timestamp"])
     ]
+    mount = places[sweeps[0]["calibrated_sensor_token"]]
     for now, row in enumerate(report["frames"][:34]):
         targets = np.array(
-            [np.linalg.solve(lidars[now], lidars[now + step])[:2, 3] for step in (2, 4, 6)]
+            [np.linalg.solve(lidars[now], lidars[now + step])[:3, 3] for step in (2, 4, 6)]
         )
-        mount = places[sweeps[0]["calibrated_sensor_token"]]
-        ego_from_lidar = transform([0, 0, 0], np.roll(mount["rotation"], -1))[:3, :3]
-        planned = (np.array(row["poses"])[1:6:2] @ ego_from_lidar)[:, :2]
-        expected = np.linalg.norm(planned - targets, axis=1)
-        np.testing.assert_allclose(row["scores"]["planner"]["uniad/l2_m"], expected, atol=0.03)
+        in_own_axes = targets @ transform([0, 0, 0], np.roll(mount["rotation"], -1))[:3, :3].T
+        expected = np.linalg.norm((np.array(row["poses"])[1:6:2] - in_own_axes)[:, :2], axis=1)
+        np.testing.assert_allclose(row["scores"]["planner"]["uniad/l2_m"], expected, atol=1e-5)
 
 
 def test_bench2drive_becomes_right_handed_at_the_rear_axle(tmp_path):

@@ -20,5 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (GeocogError, OSError) as error:
         print(f"geocog: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:
+        print(f"geocog: {error}; this command needs geocog[data]", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130

@@ -17,7 +17,7 @@ from geocog.scene.views import Warp
 
 
 class GeoCotPlanner(Planner):
-    """`drafting` changes the speed, not the plans."""
+    """`drafting` changes the speed. In fp32 it never changes a plan."""
 
     def __init__(self, backend: Backend, drafting: bool = True) -> None:
         bundle, config = backend.bundle, backend.bundle.manifest.model

@@ -13,8 +13,7 @@ from typing import Any
 import psutil
 from tqdm import tqdm
 
-from geocog.logs.source import Scene, Selection, Source
-from geocog.logs.sources import open_source
+from geocog.logs.source import Scene, Source
 from geocog.replay.scenes import Contender, ScenePlayer, scene_file
 from geocog.ros.processes import end_with_parent
 from geocog.runtime import processor
@@ -45,15 +44,13 @@ def useful_workers(contender: Contender) -> int:
     return max(min(processor.cores(), room), 1)
 
 
-def _start(
-    cores: Any, path: Path, selection: Selection, contender: Contender, folder: Path
-) -> None:
+def _start(cores: Any, source: Source, contender: Contender, folder: Path) -> None:
     global _player
     end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.sched_setaffinity(0, cores.get())
     os.environ["OMP_NUM_THREADS"] = str(processor.cores())
-    _player = ScenePlayer(open_source(path, selection), contender, folder, lambda: None)
+    _player = ScenePlayer(source, contender, folder, lambda: None)
 
 
 def _play(entry: tuple[int, Scene]) -> None:
@@ -86,7 +83,7 @@ def play_all(
         cores = context.SimpleQueue()
         for worker in range(workers):
             cores.put(allowed[worker % len(allowed) :: workers])
-        start = cores, source.path, source.selection, contender, folder
+        start = cores, source, contender, folder
         with ProcessPoolExecutor(workers, context, _start, start) as pool:
             try:
                 for _ in pool.map(_play, left, chunksize=min(1 + len(left) // (8 * workers), 32)):

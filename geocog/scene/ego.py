@@ -71,8 +71,20 @@ class EgoTrack:
         if not stamps:
             raise OdometryError("there is no valid odometry")
         self.stamps_ns, order = np.unique(np.array(stamps, np.int64), return_index=True)
-        self._rows = np.array(rows)[order]
-        self.poses = self._rows[:, :3]
+        self._rows: Floats = np.array(rows)[order]
+
+    @classmethod
+    def from_arrays(
+        cls, stamps_ns: NDArray[np.int64], rows: Floats, frames: tuple[str, str]
+    ) -> "EgoTrack":
+        """From rising stamps and each state's `row`: an hour of objects takes far more memory."""
+        track = cls.__new__(cls)
+        track.stamps_ns, track._rows, (track.frame, track.body_frame) = stamps_ns, rows, frames
+        return track
+
+    @property
+    def poses(self) -> Floats:
+        return self._rows[:, :3]
 
     def __getitem__(self, index: int) -> EgoState:
         x, y, heading, z, forward, left, yaw_rate = self._rows[index].tolist()

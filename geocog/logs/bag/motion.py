@@ -20,14 +20,6 @@ _STEP_NS = 95_000_000
 _LEAST_STEP_NS = 20_000_000
 
 
-class _PackedTrack(EgoTrack):
-    """Made from arrays: an hour of states as Python objects takes several times the memory."""
-
-    def __init__(self, stamps_ns: NDArray[np.int64], rows: Floats, frames: tuple[str, str]) -> None:
-        self.stamps_ns, self._rows, self.poses = stamps_ns, rows, rows[:, :3]
-        self.frame, self.body_frame = frames
-
-
 def _with_twists(stamps_ns: NDArray[np.int64], rows: Floats) -> tuple[NDArray[np.int64], Floats]:
     """Each gets the steady twist that leads to it from an earlier pose, or is left out."""
     earlier = np.maximum(np.searchsorted(stamps_ns, stamps_ns - _STEP_NS, "right") - 1, 0)
@@ -87,7 +79,7 @@ class Motion:
                     f"the poses are too few, or over {HISTORY_NS / SECOND_NS} s apart, to give a "
                     "speed; choose another source with --topic odometry=NAME"
                 )
-        track = _PackedTrack(stamps_ns, rows, self.frames)
+        track = EgoTrack.from_arrays(stamps_ns, rows, self.frames)
         if (body_frame := mounts.at_base(track[0]).body_frame) != track.body_frame:
             for index, state in enumerate(track):
                 rows[index] = mounts.at_base(state).row

@@ -1,10 +1,10 @@
 """NAVSIM: OpenScene logs, synthetic second-stage scenes and nuPlan maps, without the devkits."""
 
-import functools
 import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from geocog.logs.navsim import pickles
 from geocog.logs.navsim.drive import NavsimDrive
@@ -55,11 +55,17 @@ class Navsim(Source):
             *self._maps.glob("*/*/map.gpkg"),
         ]
         self.files += [Path(selection.split)] if selection.split else []
-        self._load = functools.lru_cache(2)(pickles.load)
+        self._last: tuple[Path, Any] | None = None
 
     @staticmethod
     def recognises(path: Path) -> bool:
         return bool(_logs(path))
+
+    def _load(self, path: Path) -> Any:
+        """Neighbouring scenes share a log, so the last one is kept."""
+        if self._last is None or self._last[0] != path:
+            self._last = path, pickles.load(path)
+        return self._last[1]
 
     def _recorded(self) -> Iterator[Scene]:
         rules = self.filter

@@ -104,7 +104,7 @@ class NuScenesDrive(FileDrive):
         )
 
     def lidar_path(self, keyframe: int, steps: int) -> Floats:
-        """The lidar's displacement `[n, 2]` at up to `steps` later keyframes, in this one's axes."""
+        """The lidar's displacement `[n, 2]` at up to `steps` later keyframes, in own axes."""
         lidars = [sample["sensors"][_LIDAR] for sample in self._samples[keyframe:][: 1 + steps]]
         egos = [transform(lidar["ego"][:3], lidar["ego"][3:]) for lidar in lidars]
         origins = np.array([apply(ego, np.array(lidars[0]["mount"][:3])) for ego in egos])
