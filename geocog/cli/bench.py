@@ -30,8 +30,9 @@ def _table(rows: list[Row]) -> str:
             "" if row.get(key) is None else format(row[key], style) for key, _, style in columns
         )
         lines.append((row["name"], row["backend"], *cells))
+    width = max(len(line[0]) for line in lines) + 2
     return "\n".join(
-        f"{a:34}{b:18}" + "".join(f"{cell:>10}" for cell in rest) for a, b, *rest in lines
+        f"{a:{width}}{b:18}" + "".join(f"{cell:>10}" for cell in rest) for a, b, *rest in lines
     )
 
 
@@ -51,7 +52,8 @@ def run(arguments: argparse.Namespace) -> None:
         from geocog.bench.scorer import bench_scorer
 
         rows = bench_scorer(arguments.scorer)
-        print(json.dumps(rows, indent=1) if arguments.json else _table(rows))
+        note = "The baseline is the official code, timed on another machine."
+        print(json.dumps(rows, indent=1) if arguments.json else f"{_table(rows)}\n{note}")
         return
     if arguments.drive:
         # Here, so that a machine without the bag libraries can time drawn frames.
