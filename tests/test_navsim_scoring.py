@@ -188,7 +188,7 @@ def test_the_kernels_agree_with_shapely():
     touches = [geometry.box_distance(box, shapes, 1, 0.0) == 0 for box in tuples]
     assert touches == shapely.intersects(outlines, polygon).tolist()
     touches = [geometry.boxes_touch(a, b) for a in tuples[:20] for b in tuples]
-    assert touches == shapely.intersects(outlines[:20, None], outlines).ravel().tolist()
+    assert touches == shapely.intersects(outlines[:20, None].copy(), outlines).ravel().tolist()
     # Whole numbers put many points on the boundary.
     grid = np.mgrid[-9:10, -9:10].reshape(2, -1).T.astype(float)
     inside = [geometry.contains(shapes, 1, x, y) for x, y in grid]
