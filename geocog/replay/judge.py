@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from geocog.logs.drive import Drive
+from geocog.logs.navsim import submission
 from geocog.logs.nuscenes import maps
 from geocog.logs.nuscenes.drive import NuScenesDrive
 from geocog.metrics import nuscenes_planning, perception
@@ -24,7 +25,6 @@ from geocog.scene.regions import project_regions
 from geocog.scene.traffic import TrafficScene
 
 PLANNER, HUMAN = "planner", "human"
-NAVSIM_TIMES_S = np.arange(1, 9) / 2
 
 Candidates = dict[str, Plan]
 
@@ -73,7 +73,7 @@ def _navsim(row: Row, scene: TrafficScene, plans: Candidates, reactive: bool) ->
     """EPDMS needs the neighbouring scenes too, so its ingredients are kept in the row."""
     from geocog.metrics.navsim import Scorer  # Compiling it takes a while.
 
-    paths = {name: plan.at(NAVSIM_TIMES_S) for name, plan in plans.items() if name != HUMAN}
+    paths = {name: plan.at(submission.TIMES_S) for name, plan in plans.items() if name != HUMAN}
     paths |= {} if scene.human is None else {HUMAN: scene.human}
     # The official scorer gets its plans in float32.
     batch = np.array(list(paths.values()), np.float32).astype(float)

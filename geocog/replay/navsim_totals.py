@@ -67,9 +67,9 @@ def add_totals(
         for pair in (pair for a, b, pairs in groups for pair in ((a, b), *pairs)):
             found = _comfort(rows, dict.fromkeys(pair, ""), name).get(pair[0])
             comfort[name] |= dict.fromkeys(pair, found)
-    totals = {"epdms/score"} | {"pdms/score"} & {
-        k for r in rows.values() for k in r["scores"].get(PLANNER, ())
-    }
+    totals = ["epdms/score"]
+    if any("pdms/score" in row["scores"].get(PLANNER, ()) for row in rows.values()):
+        totals.append("pdms/score")
     for token, row in rows.items():
         for name, scores in row["scores"].items():
             if parts := {k[6:]: v[0] for k, v in scores.items() if k.startswith("epdms/")}:

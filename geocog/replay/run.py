@@ -120,7 +120,7 @@ def _describe(tally: Tally) -> dict[str, Any]:
 def _report(source: Source, tallies: Sequence[Tally], workers: int) -> dict[str, Any]:
     ours, *rivals = tallies
     means = ours.means | ({RIVAL: rivals[0].means[PLANNER]} if rivals else {})
-    scenes = ours.scene_rows
+    scenes, groups = ours.scene_rows, "logs" if isinstance(source, Navsim) else "scenes"
     for rival in rivals:
         renamed = (
             {f"{RIVAL}:{k}": v for k, v in r.items() if k != "scene"} for r in rival.scene_rows
@@ -132,11 +132,7 @@ def _report(source: Source, tallies: Sequence[Tally], workers: int) -> dict[str,
         **_describe(ours),
         RIVAL: _describe(rivals[0]) if rivals else None,
         "workers": workers,
-        "resampled": "stretches of 5 s"
-        if ours.by_blocks
-        else "logs"
-        if isinstance(source, Navsim)
-        else "scenes",
+        "resampled": "stretches of 5 s" if ours.by_blocks else groups,
         "reading": list(dict.fromkeys(note for about in ours.abouts for note in about["notes"])),
         "protocols": tables(means),
         "scenes": scenes,

@@ -15,6 +15,7 @@ from geocog.logs.navsim import Navsim
 from geocog.logs.plan_messages import plan_messages
 from geocog.logs.source import Scene, Source
 from geocog.logs.writer import bag_writer
+from geocog.models.wcog.config import WCogConfig
 from geocog.planners import Planner, WCogOptions, load_planner
 from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
 from geocog.replay.judge import judge
@@ -79,7 +80,7 @@ class ScenePlayer:
         self, drive: Drive, owned: Span | None
     ) -> Iterator[tuple[Observation | None, Outcome]]:
         config, (start_ns, end_ns) = self._contender.config, owned or ALWAYS
-        lead_ns = _LEAD_IN_NS if getattr(config, "planner", "") == "wcog" else _MARGIN_NS
+        lead_ns = _LEAD_IN_NS if isinstance(config, WCogConfig) else _MARGIN_NS
         synchroniser, names = Synchroniser(config.cameras), [c.name for c in config.cameras]
         with self._feed() as feed:
             for event in drive.events(names, owned and (start_ns - lead_ns, end_ns + _MARGIN_NS)):
