@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from geocog import __version__
+from geocog.cli.label_arguments import label_arguments
 from geocog.ros.graph import ARGUMENTS, PLANNERS
 from geocog.scene.errors import ConfigError
 
@@ -108,6 +109,8 @@ def build_parser() -> Parser:
     train.add_argument("--data", type=Path, help="a bag or dataset, in place of the recipe's")
     train.add_argument("--out", type=Path, required=True, help="a new folder for the bundle")
     _drive_options(train)
+
+    label_arguments(command("label", "make, convert or review training labels"), _drive_options)
 
     release = command("import", "turn the released GeoCoTDrive NAVSIM checkpoint into a bundle")
     release.add_argument("checkpoint", help="its folder or hub id")

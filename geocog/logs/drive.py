@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from geocog.scene.ego import Command, EgoTrack
 from geocog.scene.errors import Failure
@@ -14,6 +15,7 @@ from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents
 from geocog.scene.poses import SECOND_NS, Floats, compose
 from geocog.scene.rig import Lens, Mount
+from geocog.scene.roadmap import RoadMap
 from geocog.scene.synchroniser import HISTORY_NS, Input, Synchroniser
 from geocog.scene.traffic import TrafficScene
 from geocog.scene.views import VirtualCamera
@@ -54,9 +56,17 @@ class Drive(ABC):
         """The labelled boxes around the vehicle, if this moment has labels."""
         return None
 
-    def traffic(self) -> TrafficScene | None:
-        """The scored moment with its map and route, if the recording has those."""
+    def road(self) -> RoadMap | None:
+        """The lane-level map, if the recording has one."""
         return None
+
+    def traffic(self, stamp_ns: int) -> TrafficScene | None:
+        """A moment with its map, route and future, if the recording has those for it."""
+        return None
+
+    def target(self, stamp_ns: int, times_s: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """What a planner should have answered, as `EgoTrack.future` gives it: the driven path."""
+        return self.track.future(stamp_ns, times_s)
 
     def labels_in_world(self, stamp_ns: int) -> dict[str, Floats]:
         """The planar poses of `agents` in the world frame, by identity."""

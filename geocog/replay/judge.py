@@ -140,7 +140,7 @@ def judge(
         row["scores"][name] = {"driven/l2_m": _listed(errors_m)}
     if isinstance(drive, NuScenesDrive):
         _nuscenes(row, drive, plans)
-    if scene := drive.traffic():
+    if scene := drive.traffic(stamp_ns):
         _navsim(row, scene, plans, reactive)
     if isinstance(config, GeoCotConfig) and plan and seen:
         _grounding(row, drive, config, seen, plan)

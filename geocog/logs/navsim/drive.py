@@ -14,6 +14,7 @@ from geocog.logs.navsim.maps import find_map, read_map
 from geocog.scene.ego import EgoTrack
 from geocog.scene.plan import Agents
 from geocog.scene.poses import Floats, compose, relative, rotate
+from geocog.scene.roadmap import RoadMap
 from geocog.scene.traffic import TrafficScene
 
 _HUMAN_STEPS = 8
@@ -77,8 +78,13 @@ class NavsimDrive(FileDrive):
         frames = (*self._history, *self._future)
         return next((f.agents for f in frames if abs(f.stamp_ns - stamp_ns) < 100_000_000), None)
 
-    def traffic(self) -> TrafficScene | None:
+    def road(self) -> RoadMap:
+        return read_map(find_map(*self._map_place))
+
+    def traffic(self, stamp_ns: int) -> TrafficScene | None:
         now, history = self._history[-1], self._history
+        if stamp_ns != now.stamp_ns:
+            return None
         labelled = [
             (_in_world(f.agents, f.pose), f.red_lights) for f in (now, *self._future) if f.agents
         ]
@@ -90,7 +96,7 @@ class NavsimDrive(FileDrive):
         agents, red_lights = zip(*labelled, *self._extended, strict=True)
         driven = np.array([frame.pose for frame in self._future[:_HUMAN_STEPS]])
         return TrafficScene(
-            read_map(find_map(*self._map_place)),
+            self.road(),
             now.route,
             [frame.stamp_us for frame in history],
             np.array([frame.pose for frame in history]),
