@@ -1,0 +1,1 @@
+"""Training labels: made by rule or by a model, stored, and reviewed."""
