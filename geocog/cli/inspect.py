@@ -8,6 +8,7 @@ import yaml
 from geocog.cli.options import selection
 from geocog.logs.drive import Drive
 from geocog.logs.sources import BagSource, only_drive, open_source
+from geocog.metrics.bench2drive import result_files, scores
 from geocog.runtime.bundle import MANIFEST, Bundle
 from geocog.scene.errors import GeocogError
 from geocog.scene.observation import FRONT
@@ -64,8 +65,12 @@ def _recording(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    is_bundle = (arguments.path / MANIFEST).exists()
-    facts = _bundle(Bundle.open(arguments.path)) if is_bundle else _recording(arguments)
+    if (arguments.path / MANIFEST).exists():
+        facts = _bundle(Bundle.open(arguments.path))
+    elif results := result_files(arguments.path):
+        facts = {"kind": "Bench2Drive results", **scores(results)}
+    else:
+        facts = _recording(arguments)
     if arguments.json:
         print(json.dumps(facts, indent=1))
     else:

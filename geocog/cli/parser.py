@@ -96,11 +96,24 @@ def build_parser() -> Parser:
     replay.add_argument(
         "--reasoning-period", type=float, metavar="S", help="of Game-CoT; default: 2; 0 for none"
     )
+    replay.add_argument("--vehicle", type=Path, metavar="FILE", help="the guard's limits")
     _drive_options(replay)
 
+    sim = command("sim", "drive the simulator in closed loop, and score the episodes")
+    sim.add_argument("--bundle", required=True, help=f"{_BUNDLE}, constant-velocity or expert")
+    sim.add_argument("--seeds", default="0:16", metavar="A:B", help="without B; default: 0:16")
+    sim.add_argument("--out", type=Path, default=Path("out/sim"), help="default: out/sim")
+    sim.add_argument("--ros", action="store_true", help="through the real nodes, in lock-step")
+    sim.add_argument("--backend", help=f"{_BACKEND}; default: auto")
+    sim.add_argument("--workers", type=_positive, help="default: one a core, as memory allows")
+    sim.add_argument("--latency", type=float, default=0.0, metavar="S", help="of each plan")
+    sim.add_argument("--no-guard", action="store_true", help="follow the plans as they are")
+    sim.add_argument("--blank", action="store_true", help="give the planner black images")
+    sim.add_argument("--record", action="store_true", help="write each episode as a bag too")
+
     up = command("up", "start the nodes of a launch file, without ros2 launch")
-    up.add_argument("planner", choices=PLANNERS)
-    up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help=", ".join(ARGUMENTS["wcog"]))
+    up.add_argument("launch", choices=ARGUMENTS)
+    up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help="launch arguments")
     up.add_argument("--bundle", help="the same as bundle:=")
 
     train = command("train", "train a bundle from a recipe")

@@ -7,6 +7,7 @@ from geocog.logs.sources import open_source
 from geocog.planners import WCogOptions
 from geocog.replay.run import check_replaceable, contender, replay
 from geocog.replay.sharing import launch_state
+from geocog.safety.checks import Limits
 from geocog.scene.errors import ConfigError
 from geocog.scene.schema import validated
 
@@ -21,9 +22,9 @@ def run(arguments: argparse.Namespace) -> None:
     named = {"trajectory": arguments.trajectory, "reasoning_period_s": arguments.reasoning_period}
     given = {name: value for name, value in named.items() if value is not None}
     options = validated(WCogOptions, given, "options", ConfigError) if given else None
-    how = arguments.backend, arguments.ros
-    ours = contender(source, arguments.bundle, *how, options, arguments.composed)
-    against = contender(source, arguments.against, *how) if arguments.against else None
+    how, limits = (arguments.backend, arguments.ros), Limits.read(arguments.vehicle)
+    ours = contender(source, arguments.bundle, *how, options, arguments.composed, limits)
+    against = contender(source, arguments.against, *how, limits=limits) if arguments.against else None
     if (report := replay(source, ours, arguments.out, against, arguments.workers, team)) is None:
         return
     for side in filter(None, (report, report["against"])):
@@ -41,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
         if summary["l2_avg_m"] is not None:
             baseline = summary["constant_velocity_l2_avg_m"]
             print(f"mean L2 {summary['l2_avg_m']:.2f} m; constant velocity {baseline:.2f} m")
+        if rejected := summary["rejected"]:
+            print("the guard would reject:", ", ".join(f"{n} {k}" for k, n in rejected.items()))
         for name in summary.keys() & {"pdms", "epdms"}:
             print(f"{name.upper()} {100 * summary[name]:.1f}")
     print(f"report: {arguments.out / 'report.html'}")

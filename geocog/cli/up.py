@@ -14,7 +14,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not separator:
             raise ConfigError(f"cannot read {setting!r}; a launch argument looks like name:=value")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with running(nodes(arguments.planner, given)) as processes:
+    with running(nodes(arguments.launch, given)) as processes:
         try:
             while not (ended := [process for process in processes if process.poll() is not None]):
                 time.sleep(0.2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from geocog.logs import wire
 from geocog.logs.wire import header, make, planar, pose_message
-from geocog.scene.ego import EgoState
+from geocog.scene.ego import EgoState, EgoTrack
 from geocog.scene.errors import MessageError
 from geocog.scene.plan import Agents, Percept, Reasoning
 from geocog.scene.poses import compose, relative, rotate
@@ -41,6 +41,12 @@ def agent_messages(agents: Agents, origin: EgoState) -> list[Any]:
         motion = vector(*velocities[index], 0.0), later
         found.append(make("geocog_ros/Agent")(*who, now, vector(*box[3:6]), *motion))
     return found
+
+
+def labels_message(agents: Agents, stamp_ns: int, track: EgoTrack) -> Any:
+    """In the vehicle's frame."""
+    here = EgoState(stamp_ns, 0, 0, 0, 0, 0, 0, 0)
+    return make(wire.AGENTS)(header(stamp_ns, track.body_frame), [], agent_messages(agents, here))
 
 
 def to_agents(messages: Sequence[Any], origin: EgoState) -> Agents:

@@ -9,6 +9,7 @@ from geocog.logs.bench2drive import Bench2Drive
 from geocog.logs.drive import ALWAYS, Drive
 from geocog.logs.navsim import Navsim
 from geocog.logs.nuscenes import NuScenes
+from geocog.logs.simulator import Simulator
 from geocog.logs.source import Scene, Selection, Source, some
 from geocog.scene.errors import DriveError
 from geocog.scene.poses import SECOND_NS
@@ -61,6 +62,8 @@ class BagSource(Source):
 
 def open_source(path: str | Path, selection: Selection | None = None) -> Source:
     path = Path(path).expanduser()
+    if Simulator.recognises(path):
+        return Simulator(path, selection or Selection())
     if not path.exists():
         raise DriveError(f"{path} does not exist")
     for kind in (NuScenes, Navsim, Bench2Drive, BagSource):

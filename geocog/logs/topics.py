@@ -12,6 +12,8 @@ from geocog.scene.observation import FRONT
 
 TRACKED_OBJECTS = "autoware_perception_msgs/msg/TrackedObjects"
 SCENE_UPDATE = "foxglove.SceneUpdate"
+# A perception node's boxes have the same type, and are labels only if the user says so.
+LABELS = "/labels"
 POSES = ("geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 GIVE_CALIBRATION = "describe the camera with --calibration FILE"
 
@@ -142,7 +144,7 @@ def find_topics(
     fixed = {
         "odometry": of(wire.ODOMETRY, *POSES) + moving,
         "command": of(wire.COMMAND),
-        "objects": of(TRACKED_OBJECTS, SCENE_UPDATE),
+        "objects": of(TRACKED_OBJECTS, SCENE_UPDATE, wire.AGENTS),
     }
     for role, topic in chosen.items():
         valid = fixed.get(
@@ -163,6 +165,7 @@ def find_topics(
     }
     # Foxglove's scenes also draw maps and the vehicle itself.
     boxes = of(TRACKED_OBJECTS) or [t for t in of(SCENE_UPDATE) if "annotations" in _words(t)]
+    boxes = boxes or [topic for topic in of(wire.AGENTS) if topic.endswith(LABELS)]
     return Topics(
         {camera: topic for camera, topic in images.items() if camera in {*infos, *with_lens}},
         infos,

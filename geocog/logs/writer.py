@@ -11,10 +11,13 @@ from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from geocog.logs import wire
+from geocog.logs.agent_messages import labels_message
 from geocog.logs.drive import Drive
 from geocog.logs.input_messages import to_message, topic_of, transforms_message
+from geocog.logs.topics import LABELS
 from geocog.scene.errors import DriveError, Failure
 from geocog.scene.images import CameraImage
+from geocog.scene.observation import FRONT
 from geocog.scene.rig import Lens, Mount
 
 _NEVER = interfaces.QosTime(0, 0)
@@ -61,7 +64,7 @@ def bag_writer(path: Path) -> Iterator[Callable[[str, int, Any], None]]:
 
 
 def write_drive(drive: Drive, path: Path) -> list[Failure]:
-    """Write all that a planner reads of `drive`, and return the images that could not be read."""
+    """Write what a planner reads of `drive`, and its boxes. Returns the unreadable images."""
     mounts: dict[str, Mount] = {}
     lenses: dict[str, Lens] = {}
     failures, moved = [], False
@@ -84,4 +87,7 @@ def write_drive(drive: Drive, path: Path) -> list[Failure]:
                     write(topic_of(lens, ""), lens.stamp_ns, to_message(lens))
                     frame = lens.frame
                 write(topic_of(event, ""), event.stamp_ns, to_message(event, frame))
+                is_front = isinstance(event, CameraImage) and event.camera == FRONT
+                if is_front and (agents := drive.agents(event.stamp_ns)):
+                    write(LABELS, event.stamp_ns, labels_message(agents, event.stamp_ns, drive.track))
     return failures

@@ -40,6 +40,14 @@ class Mean:
         return [float(total / count) if count else None for total, count in self._columns.T]
 
 
+def wilson(successes: int, trials: int) -> list[float]:
+    """The 95% interval of a rate. Unlike the bootstrap's, it has a width at 0% and 100%."""
+    z, rate = 1.959964, successes / trials
+    centre, spread = rate + z * z / (2 * trials), rate * (1 - rate) + z * z / (4 * trials)
+    ends = (centre + sign * z * (spread / trials) ** 0.5 for sign in (-1, 1))
+    return [min(max(end / (1 + z * z / trials), 0.0), 1.0) for end in ends]
+
+
 def interval(*sides: Mapping[str, Floats]) -> list[float] | None:
     """The 95% interval of one mean, or of the first less the second, resampling the same groups."""
     names = sorted(set().union(*sides))

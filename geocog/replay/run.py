@@ -26,9 +26,11 @@ from geocog.replay.rows import FRAMES, Row, plan_of
 from geocog.replay.scenes import Contender, scene_file
 from geocog.replay.sharing import launch_state, play_all, useful_workers
 from geocog.replay.tally import Tally
+from geocog.report.files import refuse_foreign
 from geocog.report.page import write_page
 from geocog.ros.processes import require_ros
 from geocog.runtime.backends.registry import AUTO
+from geocog.safety.checks import Limits
 from geocog.scene.ego import EgoState
 from geocog.scene.errors import ConfigError, DriveError
 
@@ -44,36 +46,31 @@ _OUTPUTS = (_PLANS, FRAMES, _CSV, _SUBMISSION, _PAGE, _JSON)
 
 
 def contender(
-    source: Source,
+    source: Source | None,
     bundle: str | Path,
     backend: str | None = None,
     ros: bool = False,
     options: WCogOptions | None = None,
     composed: bool = False,
+    limits: Limits | None = None,
 ) -> Contender:
     """By default a benchmark runs in fp32, and a bag on the back end that a vehicle would use."""
+    limits = limits or Limits()
     if ros:
         require_ros()
     if bundle == CONSTANT_VELOCITY and not (options or composed):
-        return Contender(None, ConstantVelocity.backend, ros=ros)
+        return Contender(None, ConstantVelocity.backend, ros=ros, limits=limits)
     opened = open_bundle(bundle, "wcog" if options or composed else None)
     if isinstance(source, Navsim) and opened.manifest.model.planner == "wcog":
         # Its scenes are single frames, each of which would be due for Game-CoT.
         given = options.model_dump(exclude_unset=True) if options else {}
         options = WCogOptions.model_validate({"reasoning_period_s": 0} | given)
-    name = choose_backend(opened, backend or (EXACT if source.benchmark else AUTO))
-    return Contender(opened, name, options, ros, composed)
+    name = choose_backend(opened, backend or (EXACT if source and source.benchmark else AUTO))
+    return Contender(opened, name, options, ros, composed, limits)
 
 
 def check_replaceable(out: Path) -> None:
-    """Only an earlier replay's files may be overwritten."""
-    if taken := [name for name in _OUTPUTS if (out / name).exists()]:
-        try:
-            ours = json.loads((out / _JSON).read_bytes())["kind"] == _KIND
-        except (OSError, ValueError, LookupError, TypeError):
-            ours = False
-        if not ours:
-            raise ConfigError(f"{out / taken[0]} is not from a replay; choose another --out")
+    refuse_foreign(out, _KIND, _OUTPUTS)
 
 
 def _write_csv(rows: Sequence[Row], path: Path) -> None:
@@ -159,8 +156,8 @@ def replay(
     workers = min(workers or min(map(useful_workers, contenders)), len(scenes))
     folders = []
     for who in contenders:
-        how = who.id, who.backend, who.options, who.ros, who.composed, __version__
-        what = scenes, sorted(source.selection.topics.items())
+        how = who.id, who.backend, who.options, who.ros, who.composed, who.limits, __version__
+        what = scenes, sorted(source.selection.topics.items()), source.path.name
         folders.append(out / f".resume-{fingerprint(source.files, how, what)}")
         play_all(source, scenes, who, folders[-1], workers)
     if state := launch_state():

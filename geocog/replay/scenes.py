@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from geocog.replay.judge import judge
 from geocog.replay.players import Feed, Outcome, in_process, through_ros
 from geocog.replay.rows import Row, frame_row
 from geocog.runtime.bundle import Bundle
+from geocog.safety.checks import Limits
+from geocog.safety.guard import ANY_SPEED, Guard
 from geocog.scene.errors import DriveError, Failure
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Plan, Reasoning
@@ -41,6 +43,7 @@ class Contender:
     options: WCogOptions | None = None
     ros: bool = False
     composed: bool = False
+    limits: Limits = field(default_factory=Limits)
 
     @property
     def id(self) -> str:
@@ -49,6 +52,9 @@ class Contender:
     @property
     def config(self) -> Any:
         return self.bundle.manifest.model if self.bundle else ConstantVelocity()
+
+    def guard(self) -> Guard:
+        return Guard(self.limits, self.bundle.manifest.speed_range_mps if self.bundle else ANY_SPEED)
 
 
 def scene_file(folder: Path, index: int, suffix: str = "jsonl") -> Path:
@@ -105,6 +111,9 @@ class ScenePlayer:
                 for name, message in plan_messages(plan, who.id, who.backend, frame).items():
                     write(f"/geocog/{name}", plan.stamp_ns, message)
             rows.append(frame_row(scene.name, seen, outcome))
+            if plan and seen:
+                found = who.guard().review(dataclasses.replace(plan, origin=seen.ego))
+                rows[-1]["guard"] = found and dataclasses.asdict(found)
             judge(rows[-1], drive, who.config, seen, plan, self._reactive)
             self._tick()
         return rows

@@ -1,12 +1,10 @@
 """Shares a replay's scenes among cores, and among the processes of `accelerate launch`."""
 
 import datetime
+import functools
 import logging
-import multiprocessing
 import os
-import signal
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,13 @@ from tqdm import tqdm
 
 from geocog.logs.source import Scene, Source
 from geocog.replay.scenes import Contender, ScenePlayer, scene_file
-from geocog.ros.processes import end_with_parent
 from geocog.runtime import processor
 from geocog.runtime.backends import registry
 from geocog.runtime.bundle import WEIGHTS
+from geocog.runtime.workers import shared
 
 _log = logging.getLogger(__name__)
 _OVERHEAD_BYTES = 1 << 30
-_player: ScenePlayer
 
 
 def launch_state() -> Any:
@@ -44,17 +41,11 @@ def useful_workers(contender: Contender) -> int:
     return max(min(processor.cores(), room), 1)
 
 
-def _start(cores: Any, source: Source, contender: Contender, folder: Path) -> None:
-    global _player
-    end_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.sched_setaffinity(0, cores.get())
-    os.environ["OMP_NUM_THREADS"] = str(processor.cores())
-    _player = ScenePlayer(source, contender, folder, lambda: None)
-
-
-def _play(entry: tuple[int, Scene]) -> None:
-    _player.play(*entry)
+def _player(
+    source: Source, contender: Contender, folder: Path, tick: Callable[[], object] = lambda: None
+) -> Callable[[tuple[int, Scene]], None]:
+    player = ScenePlayer(source, contender, folder, tick)
+    return lambda entry: player.play(*entry)
 
 
 def play_all(
@@ -71,22 +62,11 @@ def play_all(
     left = [(index, scene) for index, scene in ours if not scene_file(folder, index).exists()]
     if done := len(ours) - len(left):
         _log.info("resuming: %d of %d scenes are done", done, len(ours))
-    with tqdm(total=len(ours), initial=done, unit="scene", disable=None) as progress:
-        if (workers := min(workers, len(left))) <= 1:
-            with tqdm(unit=" frames", disable=None, leave=False) as frames:
-                player = ScenePlayer(source, contender, folder, frames.update)
-                for entry in left:
-                    player.play(*entry)
-                    progress.update()
-            return
-        context, allowed = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
-        cores = context.SimpleQueue()
-        for worker in range(workers):
-            cores.put(allowed[worker % len(allowed) :: workers])
-        start = cores, source, contender, folder
-        with ProcessPoolExecutor(workers, context, _start, start) as pool:
-            try:
-                for _ in pool.map(_play, left, chunksize=min(1 + len(left) // (8 * workers), 32)):
-                    progress.update()
-            finally:
-                pool.shutdown(cancel_futures=True)
+    alone = min(workers, len(left)) <= 1
+    with (
+        tqdm(total=len(ours), initial=done, unit="scene", disable=None) as progress,
+        tqdm(unit=" frames", disable=None if alone else True, leave=False) as frames,
+    ):
+        start = functools.partial(_player, source, contender, folder, *[frames.update] * alone)
+        for _ in shared(start, left, workers):
+            progress.update()

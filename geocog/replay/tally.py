@@ -46,6 +46,7 @@ class Tally:
         self.series: dict[str, array[float]] = defaultdict(lambda: array("f"))
         self.latency_ms: dict[str, array[float]] = defaultdict(lambda: array("f"))
         self.counts: Counter[str] = Counter()
+        self.objections: Counter[str] = Counter()
         self.scene_rows: list[Row] = []
         self.failures: list[Row] = []
         self.worst: list[tuple[float, int]] = []
@@ -121,6 +122,7 @@ class Tally:
             self.failures.append({key: row[key] for key in ("scene", "stamp_ns", "fault")})
         if "poses" not in row:
             return
+        self.objections.update([row["guard"]["code"]] if row.get("guard") else [])
         for stage, ms in row["latency_ms"].items():
             self.latency_ms[stage].append(ms)
         for agent in row["agents"] or ():
@@ -160,6 +162,7 @@ class Tally:
             )
         if (found := self.detection_map()) is not None:
             result["detection_map"] = found
+        result["rejected"] = dict(self.objections.most_common())
         result["passes_mean"] = self.counts["passes"] / self.counts["planned"]
         result["latency_ms"] = {
             stage: dict(zip(("p50", "p99"), np.percentile(ms, [50, 99]).tolist(), strict=True))

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from geocog.logs.source import Source
@@ -15,6 +14,7 @@ from geocog.replay.judge import PLANNER
 from geocog.replay.protocols import RIVAL
 from geocog.replay.rows import Row, plan_of
 from geocog.replay.tally import L2, Tally, frame_mean
+from geocog.report.files import render
 from geocog.report.pictures import picture, points
 from geocog.scene.observation import Observation
 from geocog.scene.poses import SECOND_NS
@@ -79,10 +79,6 @@ def _frames(source: Source, ours: Tally, rival: Tally | None) -> Iterator[dict[s
             }
 
 
-def _figure(value: float | None) -> str:
-    return "n/a" if value is None or math.isnan(value) else f"{value:.3f}"
-
-
 def _worst_first(scene: Row) -> tuple[float, ...]:
     return -scene["failed"], scene.get("epdms/score") or 0.0, -(scene.get(L2) or 0.0)
 
@@ -95,13 +91,8 @@ def write_page(
     latency = {"plan": ours.series["latency"]}
     if rival:
         errors["rival"], latency["rival"] = rival.series[PLANNER], rival.series["latency"]
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["figure"] = _figure
-    page = environment.get_template("replay.html.j2").render(
+    page = render(
+        "replay.html.j2",
         **report,
         frames=list(_frames(source, ours, rival)),
         charts={"L2 of each plan, m": _chart(errors), "Latency, ms": _chart(latency)},

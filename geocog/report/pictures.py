@@ -1,7 +1,7 @@
 """One frame of a report: the camera views and a bird's-eye view, as data for SVG."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from geocog.planners.constant_velocity import straight_on
 from geocog.scene.errors import GeocogError
 from geocog.scene.observation import CameraFrame, Observation
 from geocog.scene.plan import Agents, Plan
-from geocog.scene.poses import Floats, interpolate, wrap
+from geocog.scene.poses import Floats, interpolate, rotate, wrap
+from geocog.scene.roadmap import RoadMap
 from geocog.scene.views import Warp
 
 # One stroke through all twelve edges of `Agents.corners`, and one around its floor.
@@ -20,13 +21,13 @@ _EDGES, _FLOOR = [0, 2, 6, 4, 0, 1, 3, 2, 3, 7, 6, 7, 5, 4, 5, 1], [0, 2, 6, 4]
 _NEAREST_M = 1.0
 
 
-def points(xy: Floats) -> str:
-    return " ".join(f"{x:.1f},{y:.1f}" for x, y in xy)
+def points(xy: Floats, decimals: int = 1) -> str:
+    return " ".join(f"{x:.{decimals}f},{y:.{decimals}f}" for x, y in xy.tolist())
 
 
 def _from_above(xy: Floats) -> str:
     """Ahead is up, and left is left, in decimetres."""
-    return points(-10 * xy[:, 1::-1])
+    return points(-10 * xy[:, 1::-1], 0)
 
 
 def _view(
@@ -58,6 +59,13 @@ def _layout(warp: Warp) -> tuple[bool, float]:
     return bool(abs(wrap(yaw)) > np.pi / 2), -float(np.sin(yaw))
 
 
+def _road(drive: Drive, pose: Floats, within_m: float) -> Iterator[str]:
+    road = drive.road() or RoadMap()
+    for lane in (*road.lane_connectors, *road.lanes):
+        if (np.abs(lane.baseline - pose[:2]).max(axis=1) < within_m).any():
+            yield _from_above(rotate(lane.area.ring - pose[:2], -pose[2]))
+
+
 def picture(
     warps: Sequence[Warp], drive: Drive, observation: Observation, plan: Plan, rival: Floats | None
 ) -> dict[str, Any]:
@@ -78,6 +86,7 @@ def picture(
         "views": [
             _view(w, frames.get(w.camera.name), paths, found) for w in sorted(shown, key=_layout)
         ],
+        "road": list(_road(drive, observation.ego.pose, 1.6 * farthest_m)) if drive.simulated else [],
         "from_above": {name: _from_above(path) for name, path in paths.items()},
         "reach_m": 10 * int(np.ceil(farthest_m / 10)),
         "around": found is not None,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import tempfile
 from dataclasses import dataclass
@@ -61,6 +62,16 @@ class Manifest(Schema):
     weights_sha256: str
     imported: str | None = None
 
+    @cached_property
+    def id(self) -> str:
+        """Equal for bundles that plan alike."""
+        content = self.model_dump_json(exclude={"training", "validation", "imported"})
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def speed_range_mps(self) -> tuple[float, float]:
+        return self.training.speed_range_mps if self.training else (0.0, math.inf)
+
     @property
     def trained(self) -> bool:
         return bool(self.imported or (self.training and self.training.steps))
@@ -82,7 +93,7 @@ class Bundle:
     @classmethod
     def open(cls, source: str | Path) -> "Bundle":
         """Open a folder or a hub id, and check that every file is whole."""
-        path = _locate(str(source))
+        path = _locate(str(source), [MANIFEST, TOKENIZER, WEIGHTS])
         manifest = _read_manifest(path / MANIFEST)
         digests = {TOKENIZER: manifest.tokenizer_sha256, WEIGHTS: manifest.weights_sha256}
         for name, digest in digests.items():
@@ -92,11 +103,9 @@ class Bundle:
                 )
         return cls(path, manifest)
 
-    @cached_property
+    @property
     def id(self) -> str:
-        """Equal for bundles that plan alike."""
-        content = self.manifest.model_dump_json(exclude={"training", "validation", "imported"})
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        return self.manifest.id
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -119,7 +128,12 @@ class Bundle:
             ) from None
 
 
-def _locate(source: str) -> Path:
+def read_manifest(source: str) -> Manifest:
+    """Without reading or fetching the weights."""
+    return _read_manifest(_locate(source, [MANIFEST]) / MANIFEST)
+
+
+def _locate(source: str, files: list[str]) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
         return path.resolve()
@@ -128,7 +142,6 @@ def _locate(source: str) -> Path:
     import huggingface_hub
 
     try:
-        files = [MANIFEST, TOKENIZER, WEIGHTS]
         return Path(huggingface_hub.snapshot_download(source, allow_patterns=files))
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]

@@ -1,6 +1,6 @@
 """What a planner answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,12 @@ class Agents:
     velocities_mps: Floats
     scores: Floats
     futures: Floats = field(default_factory=lambda: np.zeros((0, 0, 3)))
+
+    def only(self, rows: Sequence[int]) -> "Agents":
+        """Without their futures."""
+        ids, categories = (tuple(names[r] for r in rows) for names in (self.ids, self.categories))
+        numbers = (values[list(rows)] for values in (self.boxes, self.velocities_mps, self.scores))
+        return Agents(ids, categories, *numbers)
 
     def corners(self) -> Floats:
         """`[n, 8, 3]`."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,13 @@ def _cubes(message: Any) -> Iterator[_Label]:
         yield cube.id, cube.category, (*box, math.nan, math.nan)
 
 
+def _own(message: Any) -> Iterator[_Label]:
+    for agent in message.agents:
+        (x, y, heading), size, velocity = wire.planar(agent.pose), agent.size, agent.velocity
+        box = x, y, agent.pose.position.z, size.x, size.y, size.z, heading
+        yield agent.id, agent.category, (*box, velocity.x, velocity.y)
+
+
 def _moved(agents: Agents, matrix: Floats, ahead_s: float = 0.0) -> Agents:
     """In another frame, and where their velocities take them in `ahead_s`."""
     boxes, turn = agents.boxes.copy(), math.atan2(matrix[1, 0], matrix[0, 0])
@@ -69,9 +76,7 @@ def _moved(agents: Agents, matrix: Floats, ahead_s: float = 0.0) -> Agents:
 class Labels:
     def __init__(self, bag: Bag, topic: str, track: EgoTrack, frames: Frames) -> None:
         self._bag, self._topic, self._track, self._frames = bag, topic, track, frames
-        self._read: Callable[[Any], Iterator[_Label]] = (
-            _tracked if bag.kinds[topic] == TRACKED_OBJECTS else _cubes
-        )
+        self._read = {TRACKED_OBJECTS: _tracked, wire.AGENTS: _own}.get(bag.kinds[topic], _cubes)
         self._pages: dict[int, dict[int, Agents]] = {}
 
     def fault(self) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geocog.metrics.navsim.compiled import compiled
+from geocog.compiled import compiled
 from geocog.scene.poses import Floats, wrap
 
 Bools = NDArray[np.bool_]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from geocog.metrics.navsim.compiled import compiled
+from geocog.compiled import compiled
 
 HEADWAY_S = 1.5
 _MIN_GAP_M = 1.0

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from geocog.metrics.navsim.compiled import compiled
+from geocog.compiled import compiled
 from geocog.metrics.navsim.ego import STEPS, STEPS_A_FRAME
 from geocog.metrics.navsim.geometry import Bools, Shapes, box_at, box_distance, pack
 from geocog.metrics.navsim.mapindex import MapIndex

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geocog.metrics.navsim.compiled import compiled
+from geocog.compiled import compiled
 from geocog.metrics.navsim.geometry import nearest_on_segment, wrap_angle
 from geocog.scene.poses import Floats
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocog.metrics.navsim.compiled import compiled
+from geocog.compiled import compiled
 from geocog.metrics.navsim.ego import LENGTH_M, WIDTH_M
 from geocog.metrics.navsim.geometry import (
     Bools,

@@ -1,0 +1,174 @@
+"""A closed-loop evaluation from start to finish."""
+
+import contextlib
+import functools
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from geocog import __version__
+from geocog.cache import fingerprint
+from geocog.logs.writer import write_drive
+from geocog.planners import Planner, load_planner
+from geocog.planners.constant_velocity import CONSTANT_VELOCITY
+from geocog.replay.scenes import Contender
+from geocog.replay.sharing import useful_workers
+from geocog.report.episodes import animation
+from geocog.report.files import refuse_foreign, render
+from geocog.runtime.workers import shared
+from geocog.scene.errors import BundleError
+from geocog.scene.observation import FRONT
+from geocog.scene.views import VirtualCamera
+from geocog.sim.cameras import RIG, scale_for
+from geocog.sim.loop import Handicaps, LocalStack, Stack, drive
+from geocog.sim.scoring import Row, episode_row, pdms, summary
+from geocog.sim.seeds import EXPERT, FAMILIES, name_of
+from geocog.sim.world import World
+
+_log = logging.getLogger(__name__)
+_KIND, _BAGS = "geocog sim", "bags"
+_OUTPUTS = _BAGS, "report.html", "report.json"
+_ANIMATED = 12
+# What is shown of a planner that does not look.
+_CHASE = VirtualCamera(name=FRONT, width=256, height=72, focal_px=104)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """With `expert`, the contender only says whether ROS is used. `scored` adds PDMS."""
+
+    contender: Contender
+    expert: bool = False
+    guarded: bool = True
+    handicaps: Handicaps = field(default_factory=Handicaps)
+    record: bool = False
+    scored: bool = True
+
+    @property
+    def cameras(self) -> tuple[VirtualCamera, ...]:
+        return () if self.expert else tuple(self.contender.config.cameras)
+
+    @property
+    def source(self) -> str:
+        """What `--bundle` would be."""
+        bundle = self.contender.bundle
+        return EXPERT if self.expert else str(bundle.path) if bundle else CONSTANT_VELOCITY
+
+
+class _Runner:
+    """Leaves one file an episode in `folder`. Those of `animated`, and failures, have pictures."""
+
+    def __init__(self, trial: Trial, folder: Path, animated: Sequence[int]) -> None:
+        self._trial, self._folder, self._animated = trial, folder, animated
+
+    @cached_property
+    def _planner(self) -> Planner | None:
+        who = self._trial.contender
+        if self._trial.expert:
+            return None
+        return load_planner(who.bundle or CONSTANT_VELOCITY, who.backend, who.options)
+
+    @contextlib.contextmanager
+    def _stack(self) -> Iterator[Stack]:
+        trial, who = self._trial, self._trial.contender
+        if who.ros:
+            from geocog.ros.simulator import private_stack
+
+            with private_stack(trial.source, who.backend, trial.guarded) as stack:
+                yield stack
+        else:
+            yield LocalStack(self._planner, who.guard() if trial.guarded else None)
+
+    def __call__(self, seed: int) -> None:
+        trial = self._trial
+        world = World(seed, scale_for(trial.cameras) if trial.contender.bundle else 1)
+        with self._stack() as stack:
+            record = drive(world, stack, trial.handicaps)
+        row = episode_row(world, record) | {"pdms": pdms(world, record) if trial.scored else []}
+        if seed in self._animated or world.ending != "finished":
+            views = trial.cameras if trial.contender.bundle else (_CHASE,)
+            frames = animation(world.episode, record, views)
+            _write(self._folder / f"{seed}.frames", frames)
+        if trial.record:
+            shutil.rmtree(bag := self._folder / _BAGS / world.episode.name, ignore_errors=True)
+            write_drive(world.episode, bag)
+        _write(self._folder / f"{seed}.json", row)
+
+
+def _write(path: Path, content: object) -> None:
+    (partial := path.with_suffix(".partial")).write_text(json.dumps(content), encoding="utf-8")
+    partial.replace(path)
+
+
+def _caveats(trial: Trial) -> list[str]:
+    bundle, latency_s = trial.contender.bundle, trial.handicaps.latency_s
+    found = {
+        "The bundle is untrained: this shows the plumbing only.": bundle and not bundle.manifest.trained,
+        "The guard is off.": not trial.guarded,
+        "The planner got black images, not the ones shown.": trial.handicaps.blank,
+        f"Each plan took {latency_s:g} s of simulated time.": latency_s,
+    }
+    return [text for text, applies in found.items() if applies]
+
+
+def check_replaceable(out: Path) -> None:
+    refuse_foreign(out, _KIND, _OUTPUTS)
+
+
+def evaluate(
+    trial: Trial, seeds: Sequence[int], out: str | Path, workers: int | None = 1
+) -> dict[str, Any]:
+    """Drive every seed, write the results into `out`, and return the report.
+
+    An interrupted evaluation goes on where it stopped. With `workers` of None it uses every core.
+    """
+    out, who = Path(out), trial.contender
+    check_replaceable(out)
+    if lacking := [c.name for c in trial.cameras if c.required and c.name not in RIG]:
+        raise BundleError(f"the simulator has no {lacking[0]} camera, only {', '.join(RIG)}")
+    how = who.id, who.backend, who.options, who.ros, who.limits, __version__
+    folder = out / f".resume-{fingerprint([], how, list(vars(trial).values())[1:], seeds[0])}"
+    folder.mkdir(parents=True, exist_ok=True)
+    left = [seed for seed in seeds if not (folder / f"{seed}.json").exists()]
+    if done := len(seeds) - len(left):
+        _log.info("resuming: %d of %d episodes are done", done, len(seeds))
+    start = functools.partial(_Runner, trial, folder, seeds[: len(FAMILIES)])
+    results = shared(start, left, workers or useful_workers(who))
+    for _ in tqdm(results, total=len(seeds), initial=done, unit="episode", disable=None):
+        pass
+
+    rows: list[Row] = [json.loads((folder / f"{seed}.json").read_bytes()) for seed in seeds]
+    report = {
+        "kind": _KIND,
+        "bundle": Path(trial.source).name,
+        "bundle_id": EXPERT if trial.expert else who.id,
+        "backend": who.backend,
+        "ros": who.ros,
+        "guard": trial.guarded,
+        **trial.handicaps.model_dump(),
+        "caveats": _caveats(trial),
+        "summary": summary(rows),
+        "episodes": rows,
+    }
+    first, later = rows[: len(FAMILIES)], rows[len(FAMILIES) :]
+    shown = (first + [row for row in later if row["ending"] != "finished"])[:_ANIMATED]
+    animations = [
+        row | {"frames": json.loads((folder / f"{row['seed']}.frames").read_bytes())}
+        for row in shown
+    ]
+    page = render("sim.html.j2", **report, animations=animations)
+    (out / "report.json").write_text(json.dumps(report, indent=1), encoding="utf-8")
+    (out / "report.html").write_text(page, encoding="utf-8")
+    for name in map(name_of, seeds) if trial.record else ():
+        shutil.rmtree(out / _BAGS / name, ignore_errors=True)
+        (out / _BAGS).mkdir(exist_ok=True)
+        (folder / _BAGS / name).rename(out / _BAGS / name)
+    shutil.rmtree(folder)
+    return report
