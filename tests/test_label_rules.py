@@ -1,22 +1,26 @@
 """Regions by geometry and Game-CoT by roll-out, on scenes that can be worked out on paper."""
 
 import dataclasses
+import itertools
 import re
 
 import numpy as np
 import pytest
 
 import navsim_scenes
+from geocog.logs.sources import open_drive
 from geocog.models.geocot import text as geocot_text
 from geocog.models.template import Words
 from geocog.models.tokenizer import tiny_tokenizer
 from geocog.models.wcog import text as wcog_text
+from geocog.scene.corridor import intended_path
 from geocog.scene.ground import INTERSECTION, OFF_ROAD, ground_at
 from geocog.scene.poses import coast, compose
 from geocog.scene.regions import CATEGORIES, planning_regions
-from geocog.scene.roadmap import Area, Block, RoadMap
+from geocog.scene.roadmap import Area, Block, Lane, RoadMap
 from geocog_training.labels.actions import action_of
 from geocog_training.labels.game import PHRASES, reason
+from geocog_training.labels.moment import front_observations
 from labelled import CALIBRATION, CAMERA, SIZES_M, TIMES_S, Street, agents
 
 CRITICAL, BOUNDARY, CONFLICT, OCCLUDED, DENSE = geocot_text.CATEGORIES
@@ -233,3 +237,34 @@ def test_any_game_is_consistent_brief_and_in_the_vocabulary():
         best, driven = re.search(r"best is ([\w ]+)", found.payoff)[1], found.action.split(",")[0]
         assert totals[best] == max(totals.values())
         assert (f"chose {driven}" in found.payoff) == (totals[driven] < totals[best])
+
+
+def test_beyond_the_plan_the_command_chooses_among_the_lanes():
+    def lane(start, bend, length_m):
+        line = compose(np.array(start), coast(np.array([1, 0]), bend, np.linspace(0, length_m, 30)))
+        return Lane(Area("", navsim_scenes.rectangle(-50, 50, -50, 50)), "", line[:, :2])
+
+    forks = [lane((8.0, 0, 0), bend, 30) for bend in (0.04, 0, -0.04)]
+    road = RoadMap(lanes=[lane((-20.0, 0, 0), 0, 28)], lane_connectors=forks)
+    for command, side in {"left": 1, "straight": 0, "right": -1}.items():
+        path, _ = intended_path(np.zeros((8, 3)), command, road, np.zeros(3))
+        turn_rad = 20 * 0.04
+        expected = (
+            (8 + 25 * np.sin(turn_rad), side * 25 * (1 - np.cos(turn_rad))) if side else (28, 0)
+        )
+        assert path.at(28)[:2] == pytest.approx(expected, abs=0.1)
+
+
+def test_regions_hardly_flicker_in_the_simulator():
+    drive, found = open_drive("sim:1"), []
+    for seen in itertools.islice(front_observations(drive), 100):
+        poses, known = drive.target(seen.stamp_ns, TIMES_S)
+        view = CAMERA, seen.cameras["front"].calibration, 3, drive.road(), seen.ego.pose
+        found += [planning_regions(drive.agents(seen.stamp_ns), poses[known], seen.command, *view)]
+    steady = [
+        [r.category for r in a] == [r.category for r in b]
+        and np.allclose([r.box for r in a], [r.box for r in b], atol=0.07)
+        for a, b in itertools.pairwise(found)
+    ]
+    assert np.mean(steady) > 0.9
+    assert {region.category for frame in found for region in frame} >= {CRITICAL, BOUNDARY}

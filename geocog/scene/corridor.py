@@ -1,29 +1,46 @@
 """The strip of ground that the vehicle is about to cover, and how other things lie beside it."""
 
+import cmath
 from dataclasses import dataclass
 
 import numpy as np
 
+from geocog.scene.ego import Direction
+from geocog.scene.lanes import lane_ahead
 from geocog.scene.path import Path
 from geocog.scene.plan import Agents
 from geocog.scene.poses import Floats
+from geocog.scene.roadmap import RoadMap
 
 HALF_WIDTH_M = 1.0
 _STEP_M = 0.5
+_ONWARD_M = np.arange(2.0, 60.0, 3.0)
 
 
-def intended_path(poses: Floats) -> Path:
-    """Through future poses `[n, 3]`, and straight on from the last. A standing vehicle's jitter
-    and its reversing are left out.
+def intended_path(
+    poses: Floats,
+    command: Direction = "unknown",
+    road: RoadMap | None = None,
+    world_from_base: Floats | None = None,
+) -> tuple[Path, float]:
+    """The path through future poses `[n, 3]`, and how long their part of it is.
+
+    It goes on along the map's lanes, or else straight. A standing vehicle's jitter and its
+    reversing are left out.
     """
-    kept, (last, direction) = [0j], (0j, 1 + 0j)
-    for place, facing in zip(poses[:, 0] + 1j * poses[:, 1], np.exp(1j * poses[:, 2]), strict=True):
-        if ((place - last) / direction).real > _STEP_M:
-            kept.append(place)
-            last, direction = place, facing
-    # Two short steps, so that the path's heading settles on that of the last pose.
-    points = np.array([*kept, last + _STEP_M * direction, last + 2 * _STEP_M * direction])
-    return Path(np.column_stack([points.real, points.imag]))
+    kept, direction, length_m = [0j], 1 + 0j, 0.0
+    for x, y, heading in poses.tolist():
+        if ((step := complex(x, y) - kept[-1]) / direction).real > _STEP_M:
+            kept.append(complex(x, y))
+            direction, length_m = cmath.rect(1, heading), length_m + abs(step)
+    end = np.array([kept[-1].real, kept[-1].imag, cmath.phase(direction)])
+    onward = np.zeros((0, 2))
+    if road is not None and world_from_base is not None:
+        onward = lane_ahead(road, world_from_base, end, command, _ONWARD_M)
+    if not len(onward):
+        # Two short steps, so that the path's heading settles on that of the last pose.
+        onward = end[:2] + _STEP_M * np.outer((1, 2), (direction.real, direction.imag))
+    return Path(np.vstack([[(place.real, place.imag) for place in kept], onward])), length_m
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from geocog.scene.corridor import HALF_WIDTH_M, Beside, intended_path
 from geocog.scene.ego import Direction
 from geocog.scene.ground import CELL_M, INTERSECTION, OFF_ROAD, ground_at
+from geocog.scene.lanes import SIDES
+from geocog.scene.path import Path
 from geocog.scene.plan import Agents, Region
 from geocog.scene.poses import Floats
 from geocog.scene.rig import Calibration
@@ -33,7 +35,6 @@ _OCCLUDER_M = (3.0, 2.0)  # The least length and height.
 _LEAST_VISIBLE = 0.3
 # Fractions of the view. Less than the first is not labelled; less than the second is grown to it.
 _SLIVER, _LEAST_SIZE = 0.03, np.array([0.05, 0.12])
-_SIDES = {"left": 1, "right": -1}
 _GRID = (np.mgrid[:5, :5].reshape(2, -1).T + 0.5) / 5
 _ACROSS_M = np.array([[1], [-1]]) * np.arange(0, 12, CELL_M)
 _STATIONS = np.linspace(0, 1, 48)
@@ -66,11 +67,10 @@ class _Frame:
     """One view of the way ahead. Each kind of region comes most important first."""
 
     def __init__(
-        self, poses: Floats, command: Direction, camera: VirtualCamera, calibration: Calibration
+        self, path: Path, reach_m: float, side: int, camera: VirtualCamera, calibration: Calibration
     ) -> None:
+        self._path, self._reach_m, self._side = path, reach_m, side
         self._camera, self._calibration = camera, calibration
-        self._path, self._side = intended_path(poses), _SIDES.get(command, 0)
-        self._reach_m = min(max(self._path.length_m + _BEYOND_PLAN_M, _REACH_M[0]), _REACH_M[1])
 
     def _standing(self, xy: Floats, height_m: float) -> tuple[Floats, Mask]:
         """The feet and tops `[2, n, 2]` of posts, and which posts are ahead of the camera."""
@@ -185,7 +185,9 @@ def planning_regions(
     `poses` `[n, 3]` are the known part of the ego's future, in its own frame. The map is used if
     the planar pose `world_from_base` comes with it.
     """
-    frame = _Frame(poses, command, camera, calibration)
+    path, planned_m = intended_path(poses, command, road, world_from_base)
+    reach_m = min(max(planned_m + _BEYOND_PLAN_M, _REACH_M[0]), _REACH_M[1])
+    frame = _Frame(path, reach_m, SIDES.get(command, 0), camera, calibration)
     found = frame.of_agents(agents) if agents.ids else {}
     if road is not None and world_from_base is not None:
         found |= {kind: some for kind, some in frame.of_map(road, world_from_base).items() if some}

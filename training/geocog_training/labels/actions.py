@@ -14,7 +14,7 @@ STANDING_MPS = 0.5
 
 _SPEED_CHANGE_MPS = 1.0
 _TURN_RAD = math.radians(30)
-_LANE_CHANGE_M = 1.5
+_LANE_CHANGE_M = (1.5, 5.5)
 
 
 def action_of(speed_mps: float, times_s: Floats, poses: Floats) -> tuple[str, str]:
@@ -41,6 +41,6 @@ def _course(poses: Floats) -> str:
         return TURN_LEFT if headings[-1] > 0 else TURN_RIGHT
     # In a bend the heading stays turned; in a lane change it comes back.
     towards = headings * np.sign(left_m)
-    if abs(left_m) > _LANE_CHANGE_M and towards[-1] < 0.6 * towards.max():
+    if _LANE_CHANGE_M[0] < abs(left_m) < _LANE_CHANGE_M[1] and towards[-1] < 0.6 * towards.max():
         return CHANGE_LEFT if left_m > 0 else CHANGE_RIGHT
     return KEEP_LANE

@@ -11,7 +11,7 @@ from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents, Reasoning
 from geocog_training.labels import actions
 from geocog_training.labels.actions import HORIZON_S, STANDING_MPS
-from geocog_training.labels.moment import Future, known_future, moving_agents
+from geocog_training.labels.moment import Future, known_future, moving_agents, road_of
 from geocog_training.labels.stackelberg import REPLIES, Move, Outcome, play
 
 # Every word that `reason` writes, in each form that it takes.
@@ -46,13 +46,16 @@ def _players(agents: Agents, future: Future) -> Agents:
     return Agents(ids, categories, *rows)
 
 
-def _moves(future: Future, speed_mps: float) -> list[Move]:
+def _moves(drive: Drive, observation: Observation, future: Future) -> list[Move]:
     """Each speed along the driven course and, instead of a lane change, staying behind."""
-    (speed, course), path = future.action, intended_path(future.poses)
-    idle = (actions.KEEP_SPEED, actions.SLOW_DOWN) if speed_mps < STANDING_MPS else ()
+    where = observation.command, road_of(drive), observation.ego.pose
+    (speed, course), (path, _) = future.action, intended_path(future.poses, *where)
+    standing = observation.ego.forward_mps < STANDING_MPS
+    idle = (actions.KEEP_SPEED, actions.SLOW_DOWN) if standing else ()
     moves = [Move(s, course, path) for s in actions.SPEEDS if s == speed or s not in idle]
     if course in _LANE_CHANGES:
-        moves.append(Move(actions.SLOW_DOWN, actions.KEEP_LANE, intended_path(np.zeros((0, 3)))))
+        lane, _ = intended_path(future.poses[:0], *where)
+        moves.append(Move(actions.SLOW_DOWN, actions.KEEP_LANE, lane))
     return moves
 
 
@@ -82,10 +85,10 @@ def reason(drive: Drive, observation: Observation) -> Reasoning | None:
     if agents is None or (future := known_future(drive, observation)) is None:
         return None
     speed_mps, (speed, course) = max(observation.ego.forward_mps, 0.0), future.action
-    players, moves = _players(agents, future), _moves(future, speed_mps)
+    players, moves = _players(agents, future), _moves(drive, observation, future)
     turning = course in (actions.TURN_LEFT, actions.TURN_RIGHT)
     wanted_mps = _TURN_MPS if turning else max(speed_mps, _CRUISE_MPS)
-    lane = moves[0].path if course == actions.KEEP_LANE else None
+    lane = None if turning else moves[-1].path
     outcome = play(moves, speed_mps, wanted_mps, players, lane)
 
     threats, velocities = outcome.threats.max(axis=0), ground_velocities(players)
