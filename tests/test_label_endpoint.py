@@ -6,6 +6,7 @@ import email.utils
 import json
 import logging
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -235,14 +236,20 @@ def test_the_key_is_never_shown_or_stored(server, geocog, bag, tmp_path, caplog,
     assert stored.count("[key]") == 2 and KEY not in "".join([*shown, stored, caplog.text])
 
 
-def test_a_killed_run_pays_only_for_what_was_under_way(server, geocog, bag, tmp_path):
+@pytest.mark.parametrize(("how_ended", "status", "lost"), [("SIGKILL", -9, 1), ("SIGTERM", 130, 0)])
+def test_an_ended_run_resumes(server, geocog, bag, tmp_path, how_ended, status, lost):
+    def end(body):
+        process.send_signal(signal.Signals[how_ended])
+        time.sleep(0.2)
+        return valid(body)
+
     how = "label", bag, "--out", tmp_path, "--endpoint", server.url, "--model", "vlm"
-    server.script = [valid] * 5 + [lambda _: process.kill()]
+    server.script = [valid] * 5 + [end]
     process = subprocess.Popen([sys.executable, "-m", "geocog", *how, "--concurrency", "1"])
-    assert process.wait(30) == -9
+    assert process.wait(30) == status
     assert geocog(*how)[0] == 0
     bought = [label for label in Store(tmp_path).labels if label.key.made_by.method == "model"]
-    assert (len(bought), len(server.requests)) == (12, 13)
+    assert (len(bought), len(server.requests)) == (12, 12 + lost)
 
 
 def test_a_real_server_answers_and_is_not_asked_twice(data, tmp_path):
@@ -252,9 +259,9 @@ def test_a_real_server_answers_and_is_not_asked_twice(data, tmp_path):
     model = os.environ.get("GEOCOG_TEST_MODEL", "HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
     drive, store = open_drive(data / "kitti-0001"), Store(tmp_path)
     job, limits = Job(["grounding", "game-cot"], 60), Limits(1, retries=1, timeout_s=600)
-    label_drives([drive], store, job, Endpoint(url, model, "GEOCOG_API_KEY", limits))
-    answered = [*store.labels, *store.misses]
-    assert sorted(record.key.kind for record in answered) == ["game-cot", "grounding"]
+    first = label_drives([drive], store, job, Endpoint(url, model, "GEOCOG_API_KEY", limits))
+    answered = sorted(record.key.kind for record in (*store.labels, *store.misses))
+    assert answered == ["game-cot", "grounding"], first.failures
     assert all(miss.cause.startswith("the answer") for miss in store.misses)
     again = label_drives([drive], store, job, Endpoint(url, model, "GEOCOG_API_KEY", limits))
     assert not again.written and not again.failures

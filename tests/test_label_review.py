@@ -1,11 +1,16 @@
 """The review page, in a real browser, and its server."""
 
+import gzip
+import json
 import shutil
+import subprocess
+import sys
 import threading
 
 import httpx2
 import pytest
 
+from dataset_files import write_navsim
 from geocog_training.labels.errors import LabelError
 from geocog_training.labels.review import Desk, ReviewServer
 from geocog_training.labels.run import Job, label_drives
@@ -113,3 +118,17 @@ def test_a_person_accepts_corrects_and_rejects(server, tmp_path):
     assert (reasoning.scene, reasoning.action) == ("a wet road", "slow down, keep lane")
     assert labels.conversations("street", 0) == []
     assert [review.verdict for review in Store(tmp_path).reviews][3:] == ["accepted"] * 3
+
+
+def test_the_command_serves_a_navsim_scene_with_its_map(geocog, data, tmp_path):
+    vectors = json.loads(gzip.decompress((data / "navsim-vectors" / "navsim.json.gz").read_bytes()))
+    how = "label", write_navsim(tmp_path, vectors, vectors["scenes"][:1]), "--out", tmp_path / "out"
+    assert geocog(*how)[0] == 0
+    command = sys.executable, "-m", "geocog", *how, "--review"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().split()[2]
+            frame, image = (httpx2.get(url + p, trust_env=False) for p in ("frames/0", "images/0"))
+        finally:
+            process.terminate()
+    assert "road-boundary" in frame.text and image.content.startswith(b"\xff\xd8")

@@ -15,12 +15,14 @@ from geocog.models.tokenizer import tiny_tokenizer
 from geocog.models.wcog import text as wcog_text
 from geocog.scene.corridor import intended_path
 from geocog.scene.ground import INTERSECTION, OFF_ROAD, ground_at
+from geocog.scene.path import Path
 from geocog.scene.poses import coast, compose
 from geocog.scene.regions import CATEGORIES, planning_regions
 from geocog.scene.roadmap import Area, Block, Lane, RoadMap
 from geocog_training.labels.actions import action_of
 from geocog_training.labels.game import PHRASES, reason
 from geocog_training.labels.moment import front_observations
+from geocog_training.labels.stackelberg import Move, play
 from labelled import CALIBRATION, CAMERA, SIZES_M, TIMES_S, Street, agents
 
 CRITICAL, BOUNDARY, CONFLICT, OCCLUDED, DENSE = geocot_text.CATEGORIES
@@ -268,3 +270,17 @@ def test_regions_hardly_flicker_in_the_simulator():
     ]
     assert np.mean(steady) > 0.9
     assert {region.category for frame in found for region in frame} >= {CRITICAL, BOUNDARY}
+
+
+def test_safety_agrees_with_the_swept_area():
+    """At 10 m/s the ego covers 40 m; its body reaches 3.8 m further, and 1 m to each side."""
+    shapely, random = pytest.importorskip("shapely"), np.random.default_rng(3)
+    swept, path, seen = shapely.box(1.5, -1, 43.8, 1), Path(np.array([[0.0, 0], [1, 0]])), set()
+    for _ in range(200):
+        car = agents(("car", *random.uniform((5, -6), (40, 6))))
+        car.boxes[0, 6] = random.uniform(-3, 3)
+        gap_m = swept.distance(shapely.multipoints(car.corners()[0, :, :2]).convex_hull)
+        (safety,) = play([Move("keep speed", "keep lane", path)], 10, 10, car, None).safety
+        assert safety == pytest.approx(9 * min(gap_m / 0.6, 1), abs=0.51)
+        seen.add(safety)
+    assert seen > {0, 9}

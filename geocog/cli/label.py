@@ -1,6 +1,7 @@
 import argparse
 import contextlib
 import os
+import signal
 import sys
 from typing import Any
 
@@ -60,7 +61,7 @@ def _endpoint(arguments: argparse.Namespace) -> Endpoint:
     return Endpoint(arguments.endpoint, arguments.model, variable, Limits(**limits))
 
 
-def _label(arguments: argparse.Namespace, source: Source, names: list[str], store: Store) -> None:
+def _label(arguments: argparse.Namespace, source: Source, store: Store) -> None:
     endpoint = None if arguments.endpoint is None else _endpoint(arguments)
     job: dict[str, Any] = {"period_s": _MODEL_PERIOD_S if endpoint else 0.0} | _given(
         kinds=list(dict.fromkeys(arguments.kind or [])),
@@ -68,7 +69,13 @@ def _label(arguments: argparse.Namespace, source: Source, names: list[str], stor
         regions=arguments.regions,
         retry_failed=arguments.retry_failed,
     )
-    tally = label_drives(map(source.drive, names), store, Job(**job), endpoint)
+    names = dict.fromkeys(scene.drive for scene in source.scenes)
+    # As Ctrl-C does, so that a scheduler's stop keeps the answers that are under way.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        tally = label_drives(map(source.drive, names), store, Job(**job), endpoint)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     for line in tally.lines():
         print(line)
     failed = (
@@ -81,6 +88,15 @@ def _label(arguments: argparse.Namespace, source: Source, names: list[str], stor
     print(f"labels: {store.folder}")
 
 
+def _review(arguments: argparse.Namespace, source: Source, store: Store) -> None:
+    # A drive bears the name that opens it or, in NAVSIM, that of its one scene.
+    opens = {name: scene.drive for scene in source.scenes for name in (scene.name, scene.drive)}
+    desk = Desk(store, opens, lambda name: source.drive(opens[name]))
+    with ReviewServer(desk, arguments.port or 0) as server, contextlib.suppress(KeyboardInterrupt):
+        print(f"review at {server.url} (Ctrl-C ends it; each verdict is saved at once)", flush=True)
+        server.serve_forever()
+
+
 def run(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
     if arguments.vqa_set:
@@ -88,11 +104,4 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"{arguments.out}:", ", ".join(f"{count} {what}" for what, count in counts.items()))
         return
     source, store = open_source(arguments.drive, selection(arguments)), Store(arguments.out)
-    names = list(dict.fromkeys(scene.drive for scene in source.scenes))
-    if not arguments.review:
-        _label(arguments, source, names, store)
-        return
-    with ReviewServer(Desk(store, set(names), source.drive), arguments.port or 0) as server:
-        print(f"review at {server.url} (Ctrl-C ends it; each verdict is saved at once)", flush=True)
-        with contextlib.suppress(KeyboardInterrupt):
-            server.serve_forever()
+    (_review if arguments.review else _label)(arguments, source, store)

@@ -34,7 +34,7 @@ def intended_path(
             kept.append(complex(x, y))
             direction, length_m = cmath.rect(1, heading), length_m + abs(step)
     end = np.array([kept[-1].real, kept[-1].imag, cmath.phase(direction)])
-    onward = np.zeros((0, 2))
+    onward: Floats = np.zeros((0, 2))
     if road is not None and world_from_base is not None:
         onward = lane_ahead(road, world_from_base, end, command, _ONWARD_M)
     if not len(onward):
