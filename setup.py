@@ -12,12 +12,16 @@ def requirements(*groups: str) -> list[str]:
 
 
 setup(
-    packages=[*find_packages(include=["geocog*", "*_node"]), "geocog_training"],
+    packages=[*find_packages(include=["geocog*", "*_node"]), *find_packages("training")],
     package_dir={"geocog_training": "training/geocog_training"},
     package_data={
         "geocog": ["py.typed", "report/*.j2", "share/msg/*", "share/config/*"],
         "geocog_training": ["recipes/*.yaml"],
     },
     install_requires=requirements("base", "model"),
-    extras_require={group: requirements(group) for group in ("data", "ros", "dev")},
+    extras_require={
+        "data": requirements("data", "train"),
+        "demo": requirements("data", "ros"),
+        **{group: requirements(group) for group in ("ros", "dev")},
+    },
 )

@@ -20,5 +20,7 @@ def _cache(package: Path) -> str:
 
 
 def compiled(kernel: _Kernel) -> _Kernel:
-    with mock.patch.object(numba.config, "CACHE_DIR", _cache(Path(kernel.__code__.co_filename).parent)):
+    with mock.patch.object(
+        numba.config, "CACHE_DIR", _cache(Path(kernel.__code__.co_filename).parent)
+    ):
         return cast(_Kernel, numba.njit(cache=True, error_model="numpy")(kernel))

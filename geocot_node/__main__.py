@@ -4,7 +4,8 @@
 import sys
 
 from geocog.ros.jobs import GeoCotJob
-from geocog.ros.node import spin
+from geocog.ros.node import JobNode
+from geocog.ros.spinning import spin
 
 if __name__ == "__main__":
-    sys.exit(spin("geocot_node", GeoCotJob))
+    sys.exit(spin("geocot_node", lambda name: JobNode(name, GeoCotJob)))

@@ -85,9 +85,10 @@ class Peer:
 
 @contextlib.contextmanager
 def launched(planner, arguments, **parameters):
+    """Without the guard, unless `arguments` ask for it."""
     specs = [
         dataclasses.replace(spec, parameters=spec.parameters | parameters)
-        for spec in graph.nodes(planner, {"image": "/front/image", **arguments})
+        for spec in graph.nodes(planner, {"image": "/front/image", "guard": "false", **arguments})
     ]
     with private_network(), running(specs) as processes, own_node("test") as ours:
         yield Peer(*ours), processes

@@ -89,16 +89,16 @@ def test_up_ends_with_the_cause_when_the_bundle_is_broken(geocog, tmp_path):
     assert (status, "has no manifest.json" in errors) == (2, True)
 
 
-def test_up_plans_and_ctrl_c_ends_its_node():
+def test_up_plans_and_ctrl_c_ends_its_nodes():
     command = [sys.executable, "-m", "geocog", "up", "geocot", "--bundle", "constant-velocity"]
     with private_network(), own_node("test") as ours, subprocess.Popen(command) as up:
         try:
             assert Peer(*ours).status("missing_input")[1]["bundle"] == "constant-velocity"
-            (child,) = Path(f"/proc/{up.pid}/task/{up.pid}/children").read_text().split()
+            children = Path(f"/proc/{up.pid}/task/{up.pid}/children").read_text().split()
         finally:
             up.send_signal(signal.SIGINT)
     assert up.returncode == 0
-    assert not Path(f"/proc/{child}").exists()
+    assert [Path(f"/proc/{child}").exists() for child in children] == [False, False]
 
 
 def test_a_busy_worker_skips_to_the_newest_item():

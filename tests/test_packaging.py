@@ -35,7 +35,8 @@ def test_imports_run_one_way():
 
 
 @pytest.mark.parametrize(
-    ("module", "unwanted"), [("geocog.cli", "numpy"), ("geocog.replay.run", "torch")]
+    ("module", "unwanted"),
+    [("geocog.cli", "numpy"), ("geocog.replay.run", "torch"), ("geocog.safety.guard", "rclpy")],
 )
 def test_heavy_libraries_load_only_when_needed(module, unwanted):
     code = f"import sys, {module}; sys.exit({unwanted!r} in sys.modules)"
@@ -68,7 +69,7 @@ def test_colcon_builds_a_node_that_starts(checkout, tmp_path):
     )
     installed = tmp_path / "install" / "geocog_ros"
     assert (installed / "share/geocog_ros/launch/wcog.launch.py").is_file()
-    assert len(list(installed.glob("lib/geocog_ros/*_node"))) == 3
+    assert len(list(installed.glob("lib/geocog_ros/*_node"))) == 6
     script = """. install/setup.sh
         python -c 'import geocog, geocog_ros; print(geocog.__file__, geocog_ros.__file__)'
         install/geocog_ros/lib/geocog_ros/geocot_node"""

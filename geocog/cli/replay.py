@@ -24,7 +24,9 @@ def run(arguments: argparse.Namespace) -> None:
     options = validated(WCogOptions, given, "options", ConfigError) if given else None
     how, limits = (arguments.backend, arguments.ros), Limits.read(arguments.vehicle)
     ours = contender(source, arguments.bundle, *how, options, arguments.composed, limits)
-    against = contender(source, arguments.against, *how, limits=limits) if arguments.against else None
+    against = (
+        contender(source, arguments.against, *how, limits=limits) if arguments.against else None
+    )
     if (report := replay(source, ours, arguments.out, against, arguments.workers, team)) is None:
         return
     for side in filter(None, (report, report["against"])):

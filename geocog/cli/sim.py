@@ -2,13 +2,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY
+from geocog import CONSTANT_VELOCITY, EXPERT
 from geocog.replay.run import contender
 from geocog.scene.errors import ConfigError
 from geocog.scene.schema import validated
 from geocog.sim.evaluation import Trial, check_replaceable, evaluate
 from geocog.sim.loop import Handicaps
-from geocog.sim.seeds import EXPERT, parse_seeds
+from geocog.sim.seeds import parse_seeds
 
 
 def print_report(report: dict[str, Any], out: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from geocog.logs import wire
 from geocog.logs.wire import header, make, planar, pose_message
-from geocog.scene.ego import EgoState, EgoTrack
+from geocog.scene.ego import EgoState
 from geocog.scene.errors import MessageError
 from geocog.scene.plan import Agents, Percept, Reasoning
 from geocog.scene.poses import compose, relative, rotate
@@ -43,10 +43,10 @@ def agent_messages(agents: Agents, origin: EgoState) -> list[Any]:
     return found
 
 
-def labels_message(agents: Agents, stamp_ns: int, track: EgoTrack) -> Any:
+def labels_message(agents: Agents, stamp_ns: int, body_frame: str) -> Any:
     """In the vehicle's frame."""
     here = EgoState(stamp_ns, 0, 0, 0, 0, 0, 0, 0)
-    return make(wire.AGENTS)(header(stamp_ns, track.body_frame), [], agent_messages(agents, here))
+    return make(wire.AGENTS)(header(stamp_ns, body_frame), [], agent_messages(agents, here))
 
 
 def to_agents(messages: Sequence[Any], origin: EgoState) -> Agents:

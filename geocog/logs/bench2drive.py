@@ -19,7 +19,7 @@ _PERIOD_NS = SECOND_NS // 10
 _FLIP = np.diag([1.0, -1, 1, 1])
 _OPTICAL = np.array([[0.0, 0, 1, 0], [1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 _ACTOR_FROM_BASE = np.eye(4) + np.outer([-1.4, 0, 0, 0], [0, 0, 0, 1])
-_TURNS: dict[int, Direction] = {1: "left", 2: "right"}
+TURNS: dict[int, Direction] = {1: "left", 2: "right"}
 
 
 def _annotation(path: Path) -> Any:
@@ -67,7 +67,7 @@ class Clip(FileDrive):
             states.append(
                 EgoState(stamp_ns, pose[0], pose[1], pose[2], placed[2, 3], forward, 0.0, yaw_rate)
             )
-            commands.append(Command(stamp_ns, _TURNS.get(annotation["command_near"], "straight")))
+            commands.append(Command(stamp_ns, TURNS.get(annotation["command_near"], "straight")))
         self.track, self.commands = EgoTrack(states), commands
         cameras = {
             k.removeprefix("CAM_").lower(): v for k, v in sensors.items() if k.startswith("CAM_")

@@ -1,4 +1,4 @@
-"""Plans to and from ROS messages."""
+"""Plans and the guard's trajectories to and from ROS messages."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from geocog.logs.agent_messages import (
     to_origin,
 )
 from geocog.logs.wire import header, make, planar, pose_message
+from geocog.safety.trajectory import MODES, STEP_NS, Objection, Trajectory
 from geocog.scene.plan import Plan, Region
 from geocog.scene.poses import SECOND_NS, relative
 
@@ -60,4 +61,35 @@ def to_plan(message: Any, tracking: bool = False) -> Plan:
         message.answer,
         message.passes,
         to_latency(message.latency),
+    )
+
+
+def trajectory_message(trajectory: Trajectory) -> Any:
+    point, duration = make("geocog_ros/TrajectoryPoint"), make("builtin_interfaces/Duration")
+    points = [
+        point(
+            duration(*divmod(step * STEP_NS, SECOND_NS)),
+            pose_message(x, y, trajectory.z_m, heading),
+            *rest,
+        )
+        for step, (x, y, heading, *rest) in enumerate(trajectory.rows.tolist())
+    ]
+    cause, plan = trajectory.objection or Objection("", ""), header(trajectory.plan_ns, "").stamp
+    why = MODES.index(trajectory.mode), cause.code, cause.message, plan, list(trajectory.verdicts)
+    return make(wire.TRAJECTORY)(header(trajectory.stamp_ns, trajectory.frame), points, *why)
+
+
+def to_trajectory(message: Any) -> Trajectory:
+    rows = [
+        (*planar(p.pose), p.speed_mps, p.acceleration_mps2, p.curvature) for p in message.points
+    ]
+    return Trajectory(
+        wire.nanoseconds(message.header.stamp),
+        message.header.frame_id,
+        message.points[0].pose.position.z if rows else 0.0,
+        np.reshape(rows, (-1, 6)),
+        MODES[message.mode],
+        Objection(message.reason, message.detail) if message.reason else None,
+        wire.nanoseconds(message.plan_stamp),
+        tuple(message.verdicts),
     )

@@ -28,6 +28,8 @@ REGIONS = "geocog_ros/msg/Regions"
 AGENTS = "geocog_ros/msg/Agents"
 AGENT_TOKENS = "geocog_ros/msg/AgentTokens"
 REASONING = "geocog_ros/msg/Reasoning"
+TRAJECTORY = "geocog_ros/msg/Trajectory"
+CLOCK = "rosgraph_msgs/msg/Clock"
 RECEIPT = "geocog_ros/msg/Receipt"
 
 TF_STATIC = "/tf_static"

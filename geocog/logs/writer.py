@@ -89,5 +89,9 @@ def write_drive(drive: Drive, path: Path) -> list[Failure]:
                 write(topic_of(event, ""), event.stamp_ns, to_message(event, frame))
                 is_front = isinstance(event, CameraImage) and event.camera == FRONT
                 if is_front and (agents := drive.agents(event.stamp_ns)):
-                    write(LABELS, event.stamp_ns, labels_message(agents, event.stamp_ns, drive.track))
+                    write(
+                        LABELS,
+                        event.stamp_ns,
+                        labels_message(agents, event.stamp_ns, drive.track.body_frame),
+                    )
     return failures

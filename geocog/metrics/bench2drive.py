@@ -28,7 +28,9 @@ def scores(files: Sequence[Path]) -> dict[str, Any]:
                 success = record["status"] in ("Completed", "Perfect") and not faults
                 result = float(record["scores"]["score_composed"]), success, faults
                 if routes.setdefault(record["route_id"], result) != result:
-                    raise DriveError(f"{record['route_id']} has two results, one in {file}; keep one")
+                    raise DriveError(
+                        f"{record['route_id']} has two results, one in {file}; keep one"
+                    )
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise DriveError(f"{file} is not a leaderboard result: {error!r}") from None
     if len(routes) > ROUTES:

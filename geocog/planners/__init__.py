@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from geocog import CONSTANT_VELOCITY
 from geocog.planners.base import Planner
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
+from geocog.planners.constant_velocity import ConstantVelocity
 from geocog.planners.geocot import GeoCotPlanner
 from geocog.planners.perception import Perceiver
 from geocog.planners.selection import select_backend

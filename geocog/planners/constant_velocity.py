@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from geocog import CONSTANT_VELOCITY
 from geocog.models.designs import GEOCOT_SIZES
 from geocog.planners.base import Planner, Stopwatch
 from geocog.scene.ego import EgoState
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Plan
 from geocog.scene.poses import Floats, coast
-
-CONSTANT_VELOCITY = "constant-velocity"
 
 
 def straight_on(ego: EgoState, times_s: Floats) -> Floats:

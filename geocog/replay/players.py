@@ -3,8 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from geocog import CONSTANT_VELOCITY
 from geocog.planners import Planner, WCogOptions
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
+from geocog.planners.constant_velocity import ConstantVelocity
+from geocog.ros import graph
 from geocog.runtime.bundle import Bundle
 from geocog.scene.errors import Failure, GeocogError
 from geocog.scene.observation import Observation
@@ -34,11 +36,14 @@ def in_process(planner: Planner) -> Feed:
 def through_ros(
     bundle: Bundle | None, backend: str, options: WCogOptions | None, composed: bool
 ) -> Iterator[Feed]:
-    from geocog.ros.lockstep import lockstep
+    from geocog.ros.lockstep import Lockstep, private_nodes
 
     cameras = bundle.manifest.model.cameras if bundle else ConstantVelocity.cameras
     planner = bundle.manifest.model.planner if bundle else "geocot"
     arguments = {"bundle": str(bundle.path) if bundle else CONSTANT_VELOCITY, "backend": backend}
     arguments |= {"composed": "true"} if composed else {}
-    with lockstep(planner, arguments, dict(options or {}), cameras) as nodes:
+    # The guard's verdicts are taken in process, from the plans that come back.
+    specs = graph.nodes(planner, arguments | {"guard": "false"})
+    with private_nodes(specs, dict(options or {}), cameras) as port:
+        nodes = Lockstep(port, [spec.name for spec in specs], cameras)
         yield lambda event, _: nodes.send(event)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from geocog import __version__
+from geocog import CONSTANT_VELOCITY, __version__
 from geocog.cache import fingerprint
 from geocog.logs import wire
 from geocog.logs.bag import Bag
@@ -18,7 +18,7 @@ from geocog.logs.navsim.submission import TIMES_S, Team, submission
 from geocog.logs.source import Source
 from geocog.logs.writer import bag_writer
 from geocog.planners import WCogOptions, open_bundle
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
+from geocog.planners.constant_velocity import ConstantVelocity
 from geocog.planners.selection import EXACT, choose_backend
 from geocog.replay.judge import PLANNER
 from geocog.replay.protocols import RIVAL, tables

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from geocog import CONSTANT_VELOCITY
 from geocog.logs.agent_messages import reasoning_message
 from geocog.logs.drive import ALWAYS, Drive, Span
 from geocog.logs.navsim import Navsim
@@ -17,7 +18,7 @@ from geocog.logs.source import Scene, Source
 from geocog.logs.writer import bag_writer
 from geocog.models.wcog.config import WCogConfig
 from geocog.planners import Planner, WCogOptions, load_planner
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY, ConstantVelocity
+from geocog.planners.constant_velocity import ConstantVelocity
 from geocog.replay.judge import judge
 from geocog.replay.players import Feed, Outcome, in_process, through_ros
 from geocog.replay.rows import Row, frame_row
@@ -54,7 +55,9 @@ class Contender:
         return self.bundle.manifest.model if self.bundle else ConstantVelocity()
 
     def guard(self) -> Guard:
-        return Guard(self.limits, self.bundle.manifest.speed_range_mps if self.bundle else ANY_SPEED)
+        return Guard(
+            self.limits, self.bundle.manifest.speed_range_mps if self.bundle else ANY_SPEED
+        )
 
 
 def scene_file(folder: Path, index: int, suffix: str = "jsonl") -> Path:

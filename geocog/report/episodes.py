@@ -26,7 +26,10 @@ def animation(
         now_ns = plan.stamp_ns
         (seen,) = episode.observations(cameras, (now_ns, now_ns + 1))
         assert isinstance(seen, Observation)
-        plan, trajectory = dataclasses.replace(plan, cameras=tuple(seen.cameras)), guarded.get(now_ns)
+        plan, trajectory = (
+            dataclasses.replace(plan, cameras=tuple(seen.cameras)),
+            guarded.get(now_ns),
+        )
         checked = relative(seen.ego.pose, trajectory.poses[2:41:2]) if trajectory else None
         thoughts = [thought for thought in record.thoughts if thought.stamp_ns <= now_ns]
         frames.append(
@@ -38,7 +41,9 @@ def animation(
                 "objection": trajectory and trajectory.objection and trajectory.objection.message,
                 "row": {"regions": [dataclasses.asdict(region) for region in plan.regions]},
                 "answer": plan.answer,
-                "thought": (episode.step_of(thoughts[-1].stamp_ns), vars(thoughts[-1])) if thoughts else None,
+                "thought": (episode.step_of(thoughts[-1].stamp_ns), vars(thoughts[-1]))
+                if thoughts
+                else None,
                 "picture": picture(warps, episode, seen, plan, checked),
             }
         )

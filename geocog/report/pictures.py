@@ -86,7 +86,9 @@ def picture(
         "views": [
             _view(w, frames.get(w.camera.name), paths, found) for w in sorted(shown, key=_layout)
         ],
-        "road": list(_road(drive, observation.ego.pose, 1.6 * farthest_m)) if drive.simulated else [],
+        "road": list(_road(drive, observation.ego.pose, 1.6 * farthest_m))
+        if drive.simulated
+        else [],
         "from_above": {name: _from_above(path) for name, path in paths.items()},
         "reach_m": 10 * int(np.ceil(farthest_m / 10)),
         "around": found is not None,

@@ -1,14 +1,16 @@
 """The nodes of each launch, for `ros2 launch` and `geocog up` alike. Imports no ROS."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from geocog import SHARE
+from geocog import CONSTANT_VELOCITY, EXPERT, SHARE
 from geocog.scene.errors import ConfigError
 
 PLANNERS = ("geocot", "wcog")
-PERCEPTION = "perception_node"
+PERCEPTION, GUARD = "perception_node", "guard_node"
+EXPERT_PLAN = "sim_node/output/plan"
 FROM_PERCEPTION = {f"~/input/{name}": f"{PERCEPTION}/output/{name}" for name in ("tokens", "busy")}
 
 # Name: default and description.
@@ -16,33 +18,53 @@ _COMMON = {
     "bundle": ("", "bundle folder or hub id; overrides the parameter file"),
     "backend": ("", "back end; overrides the parameter file"),
     "params": ("", "parameter file to use instead of the shipped one"),
+    "guard": ("true", "start guard_node; without it there is no final trajectory"),
+    "vehicle": ("", "the guard's parameter file, to use instead of config/vehicle.yaml"),
+    "namespace": ("", "namespace of the nodes"),
+}
+_SENSORS = {
     "image": ("/front/image/compressed", "a CompressedImage topic (*/compressed), or an Image one"),
     "camera_info": ("", "CameraInfo topic; by default the one beside the image topic"),
     "odometry": ("/odometry", "Odometry topic"),
     "command": ("/command", "geocog_ros/Command topic"),
-    "namespace": ("", "namespace of the nodes"),
     "use_sim_time": ("false", "follow /clock"),
 }
+_WCOG = {
+    "cameras": ("", "image topics of other cameras, as back=/rear/image,front_left=/fl/image"),
+    "composed": ("false", "run perception inside wcog_node"),
+}
 ARGUMENTS = {
-    "geocot": _COMMON,
-    "wcog": _COMMON
+    "geocot": _COMMON | _SENSORS,
+    "wcog": _COMMON | _SENSORS | _WCOG,
+    "sim": _COMMON
     | {
-        "cameras": ("", "image topics of other cameras, as back=/rear/image,front_left=/fl/image"),
-        "composed": ("false", "run perception inside wcog_node"),
+        "bundle": (EXPERT, "bundle folder or hub id, constant-velocity or expert"),
+        "composed": _WCOG["composed"],
+        "seed": ("0", "of the episode"),
+        "lockstep": ("false", "wait for the nodes, or else run in real time"),
+        "latency": ("0", "seconds that are added to each plan"),
+        "result": ("", "a new file for the episode's result"),
     },
+    "carla": {name: entry for name, entry in _COMMON.items() if name != "guard"}
+    | {"composed": _WCOG["composed"], "role": ("ego_vehicle", "the vehicle's name in CARLA")},
 }
 _OTHER_CAMERAS = ("front_left", "front_right", "back_left", "back_right", "back")
 
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """`name` is the node's, its executable's and its Python package's."""
+    """`name` is the node's, its executable's and its Python package's.
+
+    The launch ends when its `last` node does.
+    """
 
     name: str
     namespace: str
-    parameter_file: str
+    parameter_files: tuple[str, ...]
     parameters: dict[str, Any] = field(default_factory=dict)
     remappings: dict[str, str] = field(default_factory=dict)
+    lifecycle: bool = True
+    last: bool = False
 
 
 def _flag(values: Mapping[str, str], name: str) -> bool:
@@ -68,24 +90,102 @@ def _other_cameras(listed: str) -> dict[str, str]:
     return {k: v for name, image in images.items() for k, v in _camera(name, image).items()}
 
 
-def nodes(planner: str, given: Mapping[str, str]) -> list[NodeSpec]:
-    """In the order in which a frame passes through them."""
-    known = ARGUMENTS[planner]
-    if unknown := given.keys() - known.keys():
-        raise ConfigError(f"no launch argument {min(unknown)!r}; use {', '.join(known)}")
-    values = {name: default for name, (default, _) in known.items()} | dict(given)
-    parameters: dict[str, Any] = {n: values[n] for n in ("bundle", "backend") if values[n]}
+def _number(values: Mapping[str, str], name: str, kind: type) -> Any:
+    try:
+        return kind(values[name])
+    except ValueError:
+        raise ConfigError(f"{name} is a number like {kind()}, not {values[name]!r}") from None
+
+
+def _stack(planner: str, values: Mapping[str, str], shared: Mapping[str, Any]) -> list[NodeSpec]:
+    """A planner's nodes and the guard, each with the `shared` parameters."""
+    parameters = {**shared, **{n: values[n] for n in ("bundle", "backend") if values[n]}}
     if _flag(values, "use_sim_time"):
         parameters["use_sim_time"] = True
-    place = values["namespace"], values["params"] or str(SHARE / "config" / f"{planner}.yaml")
+    files = (values["params"] or str(SHARE / "config" / f"{planner}.yaml"),)
+    place, name = (values["namespace"], files), f"{planner}_node"
     ego = {f"~/input/{name}": values[name] for name in ("odometry", "command")}
-    cameras = _camera("front", values["image"], values["camera_info"])
-    if planner == "geocot":
-        return [NodeSpec("geocot_node", *place, parameters, ego | cameras)]
-    cameras |= _other_cameras(values["cameras"])
-    if _flag(values, "composed"):
-        return [NodeSpec("wcog_node", *place, parameters | {"composed": True}, ego | cameras)]
+    cameras, plan = _camera("front", values["image"], values["camera_info"]), f"{name}/output/plan"
+    cameras |= _other_cameras(values["cameras"]) if planner == "wcog" else {}
+    if values["bundle"] == EXPERT:
+        specs, plan = [], EXPERT_PLAN
+    elif planner == "geocot":
+        specs = [NodeSpec(name, *place, parameters, ego | cameras)]
+    elif _flag(values, "composed"):
+        specs = [NodeSpec(name, *place, parameters | {"composed": True}, ego | cameras)]
+    else:
+        specs = [
+            NodeSpec(PERCEPTION, *place, parameters, ego | cameras),
+            NodeSpec(name, *place, parameters | {"composed": False}, ego | FROM_PERCEPTION),
+        ]
+    vehicle = values["vehicle"] or str(SHARE / "config" / "vehicle.yaml")
+    inputs = {"~/input/odometry": values["odometry"], "~/input/plan": plan}
+    guard = NodeSpec(GUARD, values["namespace"], (vehicle, *files), parameters, inputs, False)
+    return specs + [guard] * _flag(values, "guard")
+
+
+def _planner_of(bundle: str) -> str:
+    if bundle in (EXPERT, CONSTANT_VELOCITY):
+        return "geocot"
+    if not bundle:
+        raise ConfigError("no bundle is given; launch with bundle:=FOLDER")
+    from geocog.runtime.bundle import read_manifest  # The command line's help must not wait for it.
+
+    return read_manifest(bundle).model.planner
+
+
+def _simulated(values: Mapping[str, str], image: str, **topics: str) -> dict[str, str]:
+    """`image` is the pattern of each camera's topic."""
+    others = ",".join(f"{name}={image.format(name)}" for name in _OTHER_CAMERAS)
+    given = {"image": image.format("front"), "cameras": others, "use_sim_time": "true"}
+    return {**values, **given, **topics}
+
+
+def _sim(values: Mapping[str, str]) -> list[NodeSpec]:
+    pace = {"lockstep": _flag(values, "lockstep")}
+    wired = _simulated(values, "{}/image", odometry="odometry", command="command")
+    specs = _stack(_planner_of(values["bundle"]), wired, pace)
+    parameters = pace | {
+        "bundle": values["bundle"],
+        "nodes": ",".join(spec.name for spec in specs),
+        "seed": _number(values, "seed", int),
+        "latency_s": _number(values, "latency", float),
+        "result": values["result"],
+    }
+    return [*specs, NodeSpec("sim_node", values["namespace"], (), parameters, {}, False, True)]
+
+
+def _carla(values: Mapping[str, str]) -> list[NodeSpec]:
+    bridge, ours = f"/carla/{values['role']}", "carla_node/output"
+    topics = {"odometry": f"{bridge}/odometry", "command": f"{ours}/command"}
+    specs = _stack(
+        _planner_of(values["bundle"]), _simulated(values, bridge + "/rgb_{}/image", **topics), {}
+    )
+    mounts, parameters = (
+        {"/tf_static": f"{ours}/mounts"},
+        {"role": values["role"], "use_sim_time": True},
+    )
+    inputs = {"~/input/trajectory": f"{GUARD}/output/trajectory"}
     return [
-        NodeSpec(PERCEPTION, *place, parameters, ego | cameras),
-        NodeSpec("wcog_node", *place, parameters | {"composed": False}, ego | FROM_PERCEPTION),
+        *(dataclasses.replace(spec, remappings=spec.remappings | mounts) for spec in specs),
+        NodeSpec(
+            "carla_node", values["namespace"], specs[0].parameter_files, parameters, inputs, False
+        ),
     ]
+
+
+def nodes(launch: str, given: Mapping[str, str]) -> list[NodeSpec]:
+    """In the order in which a frame passes through them."""
+    known = ARGUMENTS[launch]
+    if unknown := given.keys() - known.keys():
+        raise ConfigError(f"no launch argument {min(unknown)!r}; use {', '.join(known)}")
+    values = {name: default for name, (default, _) in (ARGUMENTS["wcog"] | known).items()} | dict(
+        given
+    )
+    if launch != "sim" and values["bundle"] == EXPERT:
+        raise ConfigError(f"{EXPERT} drives in the simulator only; launch sim")
+    return (
+        _stack(launch, values, {})
+        if launch in PLANNERS
+        else {"sim": _sim, "carla": _carla}[launch](values)
+    )

@@ -2,13 +2,21 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from geocog.logs import wire
-from geocog.ros.jobs import Result
 from geocog.scene.errors import Failure
 
+if TYPE_CHECKING:
+    from geocog.ros.jobs import Result
+
 OK, WARN, ERROR = 0, 1, 2
+
+
+def diagnostics(name: str, now_ns: int, level: int, text: str, values: Mapping[str, object]) -> Any:
+    pairs = [wire.make("diagnostic_msgs/KeyValue")(k, str(v)) for k, v in values.items()]
+    status = wire.make("diagnostic_msgs/DiagnosticStatus")(level, name, text, "", pairs)
+    return wire.make(wire.DIAGNOSTICS)(wire.header(now_ns, ""), [status])
 
 
 class Health:
@@ -27,7 +35,7 @@ class Health:
     def heard(self, stream: str) -> None:
         self._heard[stream] = time.monotonic()
 
-    def succeeded(self, result: Result) -> None:
+    def succeeded(self, result: "Result") -> None:
         self._result, self._frames = result, self._frames + 1
         # A fault stays visible for a while, even if results keep coming between its repeats.
         if time.monotonic() - self._fault_at > self._timeout_s:
@@ -60,6 +68,4 @@ class Health:
         if result := self._result:
             values |= {f"{stage}_ms": f"{ms:.1f}" for stage, ms in result.latency_ms.items()}
             values["passes"] = result.passes
-        pairs = [wire.make("diagnostic_msgs/KeyValue")(k, str(v)) for k, v in values.items()]
-        status = wire.make("diagnostic_msgs/DiagnosticStatus")(level, name, text, "", pairs)
-        return wire.make(wire.DIAGNOSTICS)(wire.header(now_ns, ""), [status])
+        return diagnostics(name, now_ns, level, text, values)

@@ -11,7 +11,7 @@ from geocog.logs import wire
 from geocog.scene.views import VirtualCamera
 
 INPUT, OUTPUT = "~/input", "~/output"
-DIAGNOSTICS = "/diagnostics"
+DIAGNOSTICS, CLOCK = "/diagnostics", "/clock"
 
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -56,6 +56,9 @@ def inputs(cameras: Sequence[VirtualCamera], prefix: str = INPUT) -> list[Input]
             Input(f"{image}/compressed", wire.COMPRESSED_IMAGE, _sensor(1), stream, camera),
         ]
     return found
+
+
+GUARD_INPUTS = [*inputs(())[:2], Input(f"{INPUT}/plan", wire.PLAN, RELIABLE)]
 
 
 def ros_class(kind: str) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from geocog import CONSTANT_VELOCITY
 from geocog.logs import wire
 from geocog.logs.agent_messages import percept_messages
 from geocog.logs.plan_messages import plan_messages
@@ -18,7 +19,6 @@ from geocog.planners import (
     open_bundle,
 )
 from geocog.planners.base import Thought
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY
 from geocog.planners.wcog import WCogPlanner
 from geocog.scene.errors import ConfigError
 from geocog.scene.observation import Observation

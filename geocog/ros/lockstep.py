@@ -1,16 +1,16 @@
-"""Feeds real nodes one input at a time, on a private network."""
+"""Feeds real nodes one input at a time, and waits for each to be dealt with."""
 
 import contextlib
 import dataclasses
 import secrets
-import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.qos import QoSProfile
 
 from geocog.logs import wire
 from geocog.logs.agent_messages import to_reasoning
@@ -25,7 +25,12 @@ from geocog.scene.synchroniser import Input
 from geocog.scene.views import VirtualCamera
 
 _ANSWER_TIMEOUT_S = 300.0
-_OUTPUTS = {"receipt": wire.RECEIPT, "plan": wire.PLAN, "reasoning": wire.REASONING}
+_OUTPUTS = {
+    "receipt": wire.RECEIPT,
+    "plan": wire.PLAN,
+    "reasoning": wire.REASONING,
+    "trajectory": wire.TRAJECTORY,
+}
 
 
 @contextlib.contextmanager
@@ -44,106 +49,121 @@ def own_node(name: str, arguments: Sequence[str] = ()) -> Iterator[tuple[Node, A
         context.try_shutdown()
 
 
-class _Link:
-    """The inputs and outputs of the node that `process` runs, whose full name is `name`."""
+class Port:
+    """A vehicle's side of the topics, in its node's namespace. `watch` raises if a node died."""
 
     def __init__(
-        self,
-        ours: tuple[Node, Any],
-        process: "subprocess.Popen[bytes]",
-        name: str,
-        cameras: Sequence[VirtualCamera],
+        self, node: Node, executor: Any, qos: QoSProfile, watch: Callable[[], None] = lambda: None
     ) -> None:
-        (node, self._executor), self.process, self._name = ours, process, name
-        self._publishers = {
-            source.topic: node.create_publisher(
-                ros_class(source.kind), self._moved(source.topic), LOCKSTEP
-            )
-            for source in interfaces.inputs(cameras, f"{name}/input")
-            if source.kind not in (wire.AGENT_TOKENS, wire.BOOL)
-        }
-        self._inbox: dict[str, list[bytes]] = {}
-        for output, kind in _OUTPUTS.items():
-            receive = self._inbox.setdefault(output, []).append
-            topic = f"{name}/output/{output}"
-            node.create_subscription(
-                ros_class(kind), topic, lambda m, r=receive: r(m), LOCKSTEP, raw=True
-            )
+        self.node, self._executor, self._qos, self._watch = node, executor, qos, watch
+        self._publishers: dict[str, Any] = {}
+        self._inboxes: dict[tuple[str, str], list[bytes]] = {}
 
-    def _moved(self, topic: str) -> str:
-        return self._name + topic if topic == wire.TF_STATIC else topic
+    def publisher(self, topic: str, kind: str) -> Any:
+        if topic not in self._publishers:
+            qos = interfaces.LATCHED if topic == wire.TF_STATIC else self._qos
+            self._publishers[topic] = self.node.create_publisher(ros_class(kind), topic, qos)
+        return self._publishers[topic]
 
-    def next(self, output: str) -> Any:
-        deadline, node = time.monotonic() + _ANSWER_TIMEOUT_S, self._name.rpartition("/")[2]
-        while not self._inbox[output]:
-            if (status := self.process.poll()) is not None:
-                raise RosError(f"{node} ended with status {status}; see its log above")
+    def publish(self, topic: str, message: Any) -> None:
+        self.publisher(topic, message.__msgtype__).publish(wire.serialise(message))
+
+    def inbox(self, node: str, output: str) -> list[bytes]:
+        """What has arrived on an output since the first call."""
+        if (node, output) not in self._inboxes:
+            inbox = self._inboxes[node, output] = []
+            kind, topic = ros_class(_OUTPUTS[output]), f"{node}/output/{output}"
+            self.node.create_subscription(
+                kind, topic, lambda m: inbox.append(m), self._qos, raw=True
+            )
+        return self._inboxes[node, output]
+
+    def spin(self, timeout_s: float) -> None:
+        self._watch()
+        self._executor.spin_once(timeout_sec=timeout_s)
+
+    def next(self, node: str, output: str) -> Any:
+        deadline, inbox = time.monotonic() + _ANSWER_TIMEOUT_S, self.inbox(node, output)
+        while not inbox:
             if time.monotonic() > deadline:
                 raise RosError(f"{node} did not answer in {_ANSWER_TIMEOUT_S:.0f} s")
-            self._executor.spin_once(timeout_sec=0.1)
-        return wire.deserialise(self._inbox[output].pop(0), _OUTPUTS[output])
+            self.spin(0.1)
+        return wire.deserialise(inbox.pop(0), _OUTPUTS[output])
 
-    def send(self, event: Input) -> list[Any]:
-        """The outcomes of the frames that `event` completes, if the node reads it at all."""
-        if (publisher := self._publishers.get(topic_of(event, f"{self._name}/input"))) is None:
-            return []
-        publisher.publish(wire.serialise(to_message(event)))
-        return list(self.next("receipt").outcomes)
+
+def vehicle_topic(event: Input) -> str:
+    topic = topic_of(event, "")
+    return topic if topic == wire.TF_STATIC else topic.removeprefix("/")
 
 
 class Lockstep:
-    """A planner node, and before it a perception node if there is one."""
+    """`nodes` are in the order in which a frame passes through them. The guard may be last."""
 
-    def __init__(self, links: Sequence[_Link], tracking: bool) -> None:
-        self.links, self._tracking = links, tracking
-        for link in links:
-            link.next("receipt")
+    def __init__(self, port: Port, nodes: Sequence[str], cameras: Sequence[VirtualCamera]) -> None:
+        self._port, self._planners = port, [name for name in nodes if name != graph.GUARD]
+        self._reads = {}
+        for name in nodes:
+            inputs = interfaces.inputs(cameras if name == nodes[0] else ())
+            inputs = interfaces.GUARD_INPUTS if name == graph.GUARD else inputs
+            self._reads[name] = {i.topic.removeprefix(f"{interfaces.INPUT}/") for i in inputs}
+        for name in nodes:
+            port.next(name, "receipt")
+
+    def await_guard(self) -> None:
+        """Until it has the plan that was just published."""
+        if graph.GUARD in self._reads:
+            self._port.next(graph.GUARD, "receipt")
 
     def send(self, event: Input) -> list[Plan | Reasoning | Failure]:
         """Publish, and wait for all that the nodes make of it."""
-        first, planner = self.links[0], self.links[-1]
-        if planner is not first:
-            planner.send(event)
+        port, topic = self._port, vehicle_topic(event)
+        port.publish(topic, to_message(event))
+        receipts = [
+            port.next(name, "receipt") for name, reads in self._reads.items() if topic in reads
+        ]
         results: list[Plan | Reasoning | Failure] = []
-        for outcome in first.send(event):
-            if planner is not first and not outcome.fault_code:
-                (outcome,) = planner.next("receipt").outcomes
+        for outcome in receipts[0].outcomes if receipts else ():
+            planner = self._planners[-1]
+            if len(self._planners) > 1 and not outcome.fault_code:
+                (outcome,) = port.next(planner, "receipt").outcomes
             if outcome.fault_code:
                 stamp_ns = wire.nanoseconds(outcome.stamp) or event.stamp_ns
                 results.append(Failure(stamp_ns, outcome.fault_code, outcome.fault))
                 continue
-            results.append(to_plan(planner.next("plan"), self._tracking))
+            results.append(to_plan(port.next(planner, "plan"), tracking=planner == "wcog_node"))
+            self.await_guard()
             if outcome.reasoned:
-                results.append(to_reasoning(planner.next("reasoning")))
+                results.append(to_reasoning(port.next(planner, "reasoning")))
         return results
 
 
 @contextlib.contextmanager
-def lockstep(
-    planner: str,
-    arguments: Mapping[str, str],
-    parameters: Mapping[str, Any],
-    cameras: Sequence[VirtualCamera],
-) -> Iterator[Lockstep]:
-    """The nodes of a launch with these `arguments`, and `parameters` on top."""
+def private_nodes(
+    specs: Sequence[graph.NodeSpec], parameters: Mapping[str, Any], cameras: Sequence[VirtualCamera]
+) -> Iterator[Port]:
+    """Runs nodes in lock-step, with `parameters` on top of theirs, where no other can hear them."""
     # Its own namespace as well, global topics included, should the domain be in use on this host.
-    namespace = f"/replay_{secrets.token_hex(4)}"
+    namespace = f"/private_{secrets.token_hex(4)}"
+    moved = {t: namespace + t for t in (wire.TF_STATIC, interfaces.DIAGNOSTICS, interfaces.CLOCK)}
+    topics = [i.topic for i in interfaces.inputs(cameras) if i.topic != wire.TF_STATIC]
+    plain = {topic: topic.removeprefix(f"{interfaces.INPUT}/") for topic in topics}
     specs = [
         dataclasses.replace(
             spec,
+            namespace=namespace,
             parameters={**spec.parameters, **parameters, "lockstep": True},
-            remappings=graph.FROM_PERCEPTION
-            | {t: f"{namespace}/{spec.name}{t}" for t in (wire.TF_STATIC, interfaces.DIAGNOSTICS)},
+            remappings=spec.remappings | plain | moved,
         )
-        for spec in graph.nodes(planner, {**arguments, "namespace": namespace})
+        for spec in specs
     ]
-    with (
-        private_network(),
-        running(specs) as processes,
-        own_node("replay", ["-r", f"__ns:={namespace}"]) as ours,
-    ):
-        links = [
-            _Link(ours, process, f"{namespace}/{spec.name}", cameras if spec is specs[0] else ())
-            for spec, process in zip(specs, processes, strict=True)
-        ]
-        yield Lockstep(links, tracking=planner == "wcog")
+    ours = [
+        word for pair in {"__ns": namespace, **moved}.items() for word in ("-r", ":=".join(pair))
+    ]
+    with private_network(), running(specs) as processes, own_node("vehicle", ours) as own:
+
+        def watch() -> None:
+            for spec, process in zip(specs, processes, strict=True):
+                if (status := process.poll()) is not None:
+                    raise RosError(f"{spec.name} ended with status {status}; see its log above")
+
+        yield Port(*own, LOCKSTEP, watch)

@@ -1,13 +1,10 @@
 """The lifecycle node around a job."""
 
-import logging
-import signal
 import traceback
 from typing import Any
 
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.executors import ExternalShutdownException
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from geocog.ros.jobs import Job
@@ -85,24 +82,13 @@ class JobNode(LifecycleNode):
 
     on_shutdown = on_error = on_cleanup
 
-
-def spin(name: str, kind: type[Job]) -> int:
-    """Run a node until it is interrupted, and return the exit status."""
-    logging.basicConfig(format=f"[{name}] %(message)s")
-    logging.getLogger("geocog").setLevel(logging.INFO)
-    rclpy.init()
-    node = JobNode(name, kind)
-    try:
-        steps = node.trigger_configure, node.trigger_activate
-        if node.get_parameter("autostart").value and any(step() != SUCCESS for step in steps):
+    def run(self) -> int:
+        steps = self.trigger_configure, self.trigger_activate
+        if self.get_parameter("autostart").value and any(step() != SUCCESS for step in steps):
             return 2
-        rclpy.spin(node)
-    except (KeyboardInterrupt, ExternalShutdownException):
-        pass
-    finally:
-        # Ctrl-C reaches a node twice: from the terminal, and from the launcher.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        node.on_deactivate()
-        node.destroy_node()
-        rclpy.try_shutdown()
-    return 0
+        rclpy.spin(self)
+        return 0
+
+    def close(self) -> None:
+        self.on_deactivate()
+        self.destroy_node()

@@ -54,9 +54,11 @@ def private_network() -> Iterator[None]:
 
 
 def _command(node: NodeSpec) -> list[str]:
-    if not Path(node.parameter_file).is_file():
-        raise ConfigError(f"there is no parameter file {node.parameter_file}")
-    command = [sys.executable, "-m", node.name, "--ros-args", "--params-file", node.parameter_file]
+    command = [sys.executable, "-m", node.name, "--ros-args"]
+    for file in node.parameter_files:
+        if not Path(file).is_file():
+            raise ConfigError(f"there is no parameter file {file}")
+        command += ["--params-file", file]
     for name, value in node.parameters.items():
         command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     for source, target in {"__ns": "/" + node.namespace.strip("/"), **node.remappings}.items():

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 from tokenizers import Tokenizer
 
+from geocog import EXPERT
 from geocog.models.geocot.config import GeoCotConfig
 from geocog.models.wcog.config import WCogConfig
 from geocog.scene.errors import BundleError, ConfigError
@@ -134,6 +135,8 @@ def read_manifest(source: str) -> Manifest:
 
 
 def _locate(source: str, files: list[str]) -> Path:
+    if source == EXPERT:
+        raise BundleError(f"{EXPERT} drives in the simulator only; try `geocog sim`")
     path = Path(source).expanduser()
     if path.is_dir():
         return path.resolve()

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from geocog.ros.processes import end_with_parent
 from geocog.runtime import processor
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _work: Callable[[Any], Any]
 
 

@@ -27,15 +27,25 @@ SpeedRange = tuple[float, float]
 
 
 class Rules(Schema):
-    max_plan_age_s: float = Field(0.5, gt=0, le=5, description="From image to guard.")
-    hold_s: float = Field(1.0, gt=0, le=10, description="Of the last good plan, from its image.")
-    max_odometry_age_s: float = Field(0.3, gt=0, le=5, description="Older odometry stops it.")
-    resume_plans: int = Field(3, ge=1, le=100, description="Good plans in a row that end a stop.")
-    stop_braking_mps2: float = Field(3.0, ge=1, le=15, description="Of an ordinary stop.")
-    max_offset_m: float = Field(1.5, gt=0, le=10, description="Between vehicle and plan.")
-    max_heading_error_rad: float = Field(0.35, gt=0, le=1.5, description="The same, in heading.")
-    max_speed_error_mps: float = Field(3.5, gt=0, le=20, description="The same, in speed.")
-    plan_noise_m: float = Field(0.05, ge=0, le=1, description="Forgiven in each planned point.")
+    max_plan_age_s: float = Field(default=0.5, gt=0, le=5, description="From image to guard.")
+    hold_s: float = Field(
+        default=1.0, gt=0, le=10, description="Of the last good plan, from its image."
+    )
+    max_odometry_age_s: float = Field(
+        default=0.3, gt=0, le=5, description="Older odometry stops it."
+    )
+    resume_plans: int = Field(
+        default=3, ge=1, le=100, description="Good plans in a row that end a stop."
+    )
+    stop_braking_mps2: float = Field(default=3.0, ge=1, le=15, description="Of an ordinary stop.")
+    max_offset_m: float = Field(default=1.5, gt=0, le=10, description="Between vehicle and plan.")
+    max_heading_error_rad: float = Field(
+        default=0.35, gt=0, le=1.5, description="The same, in heading."
+    )
+    max_speed_error_mps: float = Field(default=3.5, gt=0, le=20, description="The same, in speed.")
+    plan_noise_m: float = Field(
+        default=0.05, ge=0, le=1, description="Forgiven in each planned point."
+    )
 
     @model_validator(mode="after")
     def _holds_long_enough(self) -> "Rules":
@@ -74,7 +84,9 @@ def is_sound(plan: Plan) -> bool:
     )
 
 
-def _beyond(code: str, what: str, values: Floats, most: Floats | float, unit: str) -> list[Objection]:
+def _beyond(
+    code: str, what: str, values: Floats, most: Floats | float, unit: str
+) -> list[Objection]:
     if not (excess := values - most).size or excess.max() <= 0:
         return []
     return [Objection(code, f"the plan's {what} is {values[excess.argmax()]:.2f} {unit}")]

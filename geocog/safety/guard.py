@@ -56,7 +56,11 @@ class Guard:
     def observe(self, state: EgoState) -> None:
         """Odometry of the rear axle. What is implausible or out of order is left out."""
         last, turning = self._ego, abs(state.yaw_rate_rps) > _TOO_FAST_RPS
-        if turning or max(map(abs, state.row)) > FARTHEST_M or abs(state.forward_mps) > _TOO_FAST_MPS:
+        if (
+            turning
+            or max(map(abs, state.row)) > FARTHEST_M
+            or abs(state.forward_mps) > _TOO_FAST_MPS
+        ):
             return
         if last and 0 <= last.stamp_ns - state.stamp_ns < SECOND_NS:
             return
@@ -118,21 +122,24 @@ class Guard:
         return told._replace(acceleration_mps2=held)
 
     def _collision(self, now_ns: int, rows: Floats) -> Objection | None:
-        return self._forecast and self._forecast.collision(self.vehicle, now_ns, rows)
+        return self._forecast.collision(self.vehicle, now_ns, rows) if self._forecast else None
 
     def _examine(self, plan: Plan, now_ns: int, motion: Motion, frame: str) -> Objection | None:
         agents = plan.agents
         if not is_sound(plan) or (agents and not Forecast.is_sound(plan, agents, FARTHEST_M)):
-            return Objection("malformed", "the plan is not finite, or not 1 to 60 s of rising times")
+            return Objection(
+                "malformed", "the plan is not finite, or not 1 to 60 s of rising times"
+            )
         if plan.origin.frame != frame:
             return Objection("wrong_frame", f"the plan is in {plan.origin.frame!r}, not {frame!r}")
+        found = next(objections(plan, now_ns, motion, self.vehicle, self.rules, self._speeds), None)
+        if found and found.code in ("bad_stamp", "too_old"):
+            return found
         if plan.stamp_ns <= self._newest_ns:
             return Objection("bad_stamp", "the plan is no newer than the one before")
-        found = next(objections(plan, now_ns, motion, self.vehicle, self.rules, self._speeds), None)
-        if not (found and found.code in ("bad_stamp", "too_old")):
-            self._newest_ns = plan.stamp_ns
-            # What a planner saw is worth having even when what it made of it is not.
-            self._forecast = Forecast(plan, agents) if agents else self._forecast
+        self._newest_ns = plan.stamp_ns
+        # What a planner saw is worth having even when what it made of it is not.
+        self._forecast = Forecast(plan, agents) if agents else self._forecast
         return found
 
     def _judge(

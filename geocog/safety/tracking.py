@@ -49,7 +49,7 @@ def _smooth(poses: Floats) -> Floats:
             kept.append(point)
     points = np.array(kept if len(kept) > 1 else [start, start + ahead])
     knots = np.append(0.0, np.cumsum(np.abs(np.diff(points))))
-    slopes = np.gradient(points, knots, edge_order=min(len(points) - 1, 2))
+    slopes = np.gradient(points, knots, edge_order=2 if len(points) > 2 else 1)
     slopes[0] = ahead
     curve = _cubic(np.linspace(0, knots[-1], 49), knots, points, slopes)
     turn = cmath.phase(slopes[-1] * slopes[-2].conjugate())
@@ -65,7 +65,7 @@ class Course:
     def __init__(self, stamp_ns: int, times_s: Floats, poses: Floats) -> None:
         self.stamp_ns, self.path = stamp_ns, Path(_smooth(poses))
         stations_m = np.maximum.accumulate(self.path.project(poses[:, :2])[0].clip(0))
-        speeds = np.gradient(stations_m, times_s, edge_order=min(len(times_s) - 1, 2)).clip(0)
+        speeds = np.gradient(stations_m, times_s, edge_order=2 if len(times_s) > 2 else 1).clip(0)
         dense_s = np.linspace(0, times_s[-1], 41)
         due_m = np.maximum.accumulate(_cubic(dense_s, times_s, stations_m, speeds))
         self.end_m, self._end_mps = float(stations_m[-1]), float(speeds[-1])

@@ -10,16 +10,20 @@ from geocog.scene.schema import Schema
 class Vehicle(Schema):
     """The default size is that of NAVSIM's van."""
 
-    length_m: float = Field(5.176, gt=0, le=30, description="Bumper to bumper.")
-    width_m: float = Field(2.297, gt=0, le=5, description="With mirrors.")
-    rear_overhang_m: float = Field(1.127, ge=0, le=15, description="Rear bumper to rear axle.")
-    wheelbase_m: float = Field(3.089, gt=0, le=15, description="Axle to axle.")
-    max_speed_mps: float = Field(40.0, gt=0, le=100, description="Of any trajectory.")
-    max_curvature: float = Field(0.2, gt=0, le=5, description="One over the turning radius in m.")
-    max_acceleration_mps2: float = Field(3.0, gt=0, le=15, description="Speeding up.")
-    max_braking_mps2: float = Field(7.0, ge=1, le=15, description="Of an emergency stop.")
-    max_lateral_mps2: float = Field(4.5, gt=0, le=15, description="In curves.")
-    max_jerk_mps3: float = Field(12.0, ge=1, le=100, description="Along the path.")
+    length_m: float = Field(default=5.176, gt=0, le=30, description="Bumper to bumper.")
+    width_m: float = Field(default=2.297, gt=0, le=5, description="With mirrors.")
+    rear_overhang_m: float = Field(
+        default=1.127, ge=0, le=15, description="Rear bumper to rear axle."
+    )
+    wheelbase_m: float = Field(default=3.089, gt=0, le=15, description="Axle to axle.")
+    max_speed_mps: float = Field(default=40.0, gt=0, le=100, description="Of any trajectory.")
+    max_curvature: float = Field(
+        default=0.2, gt=0, le=5, description="One over the turning radius in m."
+    )
+    max_acceleration_mps2: float = Field(default=3.0, gt=0, le=15, description="Speeding up.")
+    max_braking_mps2: float = Field(default=7.0, ge=1, le=15, description="Of an emergency stop.")
+    max_lateral_mps2: float = Field(default=4.5, gt=0, le=15, description="In curves.")
+    max_jerk_mps3: float = Field(default=12.0, ge=1, le=100, description="Along the path.")
 
     @property
     def front_m(self) -> float:

@@ -17,6 +17,11 @@ Direction = Literal["unknown", "left", "straight", "right"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
 
+def direction_to(left_m: float) -> Direction:
+    """As the benchmarks name the way to a place ahead."""
+    return "left" if left_m >= 2 else "right" if left_m <= -2 else "straight"
+
+
 @dataclass(frozen=True)
 class Command:
     """Where to go from `stamp_ns` on. `from_future` marks one read off the driven path."""
@@ -140,5 +145,4 @@ class EgoTrack:
         """The benchmarks' command: a turn if the path is 2 m to one side 3 s later."""
         ahead_s = np.clip((self.stamps_ns[-1] - stamp_ns) / SECOND_NS, 0.0, 3.0)
         left_m = self.future(stamp_ns, np.array([ahead_s]))[0][0, 1]
-        direction: Direction = "left" if left_m >= 2 else "right" if left_m <= -2 else "straight"
-        return Command(stamp_ns, direction, from_future=True)
+        return Command(stamp_ns, direction_to(left_m), from_future=True)

@@ -17,7 +17,7 @@ from geocog.sim.roads import Layout
 from geocog.sim.scenery import BRAKING, LIGHTS, PLAIN, Ground, paint_ground, roadside
 from geocog.sim.seeds import MAX_SCALE, start_ns
 
-# Yaw in degrees, place ahead of and left of the rear axle, and at scale 1 the size and focal length.
+# Yaw in degrees, place ahead of and left of the rear axle, and size and focal length at scale 1.
 RIG = {
     FRONT: (0, 1.7, 0.0, 288, 80, 104),
     "front_left": (55, 1.5, 0.5, 148, 80, 104),
@@ -31,7 +31,11 @@ _GLASS = (0.13, 0.17, 0.22)
 # size; then a colour, or None for its own.
 _SHAPES = {
     "car": ((0, 0, 1, 1, 0.64, None), (-0.06, 0.64, 0.55, 0.88, 1, _GLASS)),
-    "truck": ((0, 0, 1, 1, 0.4, None), (-0.12, 0.4, 0.76, 1, 1, None), (0.38, 0.4, 0.22, 0.9, 0.75, _GLASS)),
+    "truck": (
+        (0, 0, 1, 1, 0.4, None),
+        (-0.12, 0.4, 0.76, 1, 1, None),
+        (0.38, 0.4, 0.22, 0.9, 0.75, _GLASS),
+    ),
     "bus": ((0, 0, 1, 1, 0.45, None), (0, 0.45, 1, 1, 0.8, _GLASS), (0, 0.8, 1, 1, 1, None)),
     "pedestrian": (
         (0, 0, 0.7, 0.75, 0.48, (0.1, 0.12, 0.25)),
@@ -48,12 +52,17 @@ def scale_for(cameras: Sequence[VirtualCamera]) -> int:
     return min(math.ceil(max(ratios, default=1) - 0.05), MAX_SCALE)
 
 
-def _mounted(seed_ns: int, name: str, scale: int, random: np.random.Generator) -> tuple[Mount, Lens]:
+def _mounted(
+    seed_ns: int, name: str, scale: int, random: np.random.Generator
+) -> tuple[Mount, Lens]:
     yaw_deg, ahead_m, left_m, width, height, focal_px = RIG[name]
-    focal_px *= scale * random.uniform(0.97, 1.03)
-    size = {"width": width * scale, "height": height * scale}
-    view = VirtualCamera(name=name, focal_px=focal_px, yaw_deg=yaw_deg, **size)
-    place = view.base_from_view(random.uniform(-1, 1, 3) * (0.15, 0.05, 0.08) + (ahead_m, left_m, 1.6))
+    focal = focal_px * scale * random.uniform(0.97, 1.03)
+    view = VirtualCamera(
+        name=name, width=width * scale, height=height * scale, focal_px=focal, yaw_deg=yaw_deg
+    )
+    place = view.base_from_view(
+        random.uniform(-1, 1, 3) * (0.15, 0.05, 0.08) + (ahead_m, left_m, 1.6)
+    )
     place[:3, :3] = place[:3, :3] @ cv2.Rodrigues(np.radians(random.uniform(-1.5, 1.5, 3)))[0]
     matrix = view.matrix
     matrix[:2, 2] += random.uniform(-1, 1, 2) * scale
@@ -69,16 +78,22 @@ class Cameras:
         self.rig = {name: _mounted(start_ns(seed), name, scale, random) for name in RIG}
         # Small images are drawn at twice the size, or thin lines would come and go.
         self._fineness = 2 if scale < 3 else 1
-        bearing, height, sun, ambient = random.uniform((0, 0.3, 0, 0.4), (2 * np.pi, 1.3, 0.55, 0.8))
+        bearing, height, sun, ambient = random.uniform(
+            (0, 0.3, 0, 0.4), (2 * np.pi, 1.3, 0.55, 0.8)
+        )
         towards = np.array([math.cos(bearing), math.sin(bearing), math.tan(height)])
-        self._light = np.array([*sun * math.cos(height) * towards, ambient, random.uniform(0, 0.004)])
+        self._light = np.array(
+            [*sun * math.cos(height) * towards, ambient, random.uniform(0, 0.004)]
+        )
         town, grey = layout.style.setting == "town", random.uniform(0.2, 0.42)
         verge = random.uniform((0.2, 0.35, 0.1), (0.5, 0.55, 0.25))
         horizon = random.uniform(0.6, 0.9) * random.uniform((0.85, 0.9, 0.85), (1.1, 1, 1.1))
         kerb = (0.66, 0.64, 0.6) if town else (0.52, 0.46, 0.36)
         zenith = horizon * random.uniform((0.4, 0.6, 0.95), (0.9, 0.9, 1.1))
         marks = (0.95, 0.95, 0.95), (0.95, 0.8, 0.2)
-        self._palette = np.array([verge, kerb, grey * random.uniform(0.95, 1.05, 3), *marks, horizon, zenith])
+        self._palette = np.array(
+            [verge, kerb, grey * random.uniform(0.95, 1.05, 3), *marks, horizon, zenith]
+        )
         self._paints = random.uniform(0.05, 0.95, (64, 3))
 
     @cached_property
@@ -99,7 +114,9 @@ class Cameras:
                 dx, dy = ahead * length * math.cos(heading), ahead * length * math.sin(heading)
                 centre = x + dx, y + dy, (bottom + top) / 2 * height
                 size = long * length, wide * width, (top - bottom) * height
-                found.append([*centre, *size, heading, *(colour or self._paints[index % 64]), pattern])
+                found.append(
+                    [*centre, *size, heading, *(colour or self._paints[index % 64]), pattern]
+                )
         return np.vstack([np.reshape(found, (-1, 11)), self._roadside])
 
     def render(self, name: str, pose: Floats, blocks: Floats) -> tuple[Pixels, Floats]:

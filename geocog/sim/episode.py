@@ -86,7 +86,7 @@ class Episode(Drive):
         boxes = rows[near, :7]
         boxes[:, [0, 1, 6]] = relative(pose, boxes[:, [0, 1, 6]])
         velocities = rows[near, 7:8] * np.column_stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])])
-        categories = tuple(self._categories[index] for index in near)
+        categories = tuple(self._categories[index] for index in near.tolist())
         return Agents(tuple(map(str, near)), categories, boxes, velocities, np.ones(len(near)))
 
     def agents(self, stamp_ns: int) -> Agents | None:

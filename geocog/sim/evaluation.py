@@ -13,11 +13,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from geocog import __version__
+from geocog import CONSTANT_VELOCITY, EXPERT, __version__
 from geocog.cache import fingerprint
 from geocog.logs.writer import write_drive
 from geocog.planners import Planner, load_planner
-from geocog.planners.constant_velocity import CONSTANT_VELOCITY
 from geocog.replay.scenes import Contender
 from geocog.replay.sharing import useful_workers
 from geocog.report.episodes import animation
@@ -27,9 +26,10 @@ from geocog.scene.errors import BundleError
 from geocog.scene.observation import FRONT
 from geocog.scene.views import VirtualCamera
 from geocog.sim.cameras import RIG, scale_for
-from geocog.sim.loop import Handicaps, LocalStack, Stack, drive
+from geocog.sim.loop import Handicaps, drive
 from geocog.sim.scoring import Row, episode_row, pdms, summary
-from geocog.sim.seeds import EXPERT, FAMILIES, name_of
+from geocog.sim.seeds import FAMILIES, name_of
+from geocog.sim.stack import LocalStack, Stack
 from geocog.sim.world import World
 
 _log = logging.getLogger(__name__)
@@ -110,7 +110,8 @@ def _write(path: Path, content: object) -> None:
 def _caveats(trial: Trial) -> list[str]:
     bundle, latency_s = trial.contender.bundle, trial.handicaps.latency_s
     found = {
-        "The bundle is untrained: this shows the plumbing only.": bundle and not bundle.manifest.trained,
+        "The bundle is untrained: this shows the plumbing only.": bundle
+        and not bundle.manifest.trained,
         "The guard is off.": not trial.guarded,
         "The planner got black images, not the ones shown.": trial.handicaps.blank,
         f"Each plan took {latency_s:g} s of simulated time.": latency_s,

@@ -95,7 +95,9 @@ def _draw_block(
             near = max(nx, ny, nz)
             if not _NEAR_M < near < min(nx + 2 * hx, ny + 2 * hy, nz + 2 * hz, depth[row, column]):
                 continue
-            axis, backwards = (0, rx < 0) if near == nx else (1, ry < 0) if near == ny else (2, rz < 0)
+            axis, backwards = (
+                (0, rx < 0) if near == nx else (1, ry < 0) if near == ny else (2, rz < 0)
+            )
             face = 2 * axis + backwards
             r, g, b, shines = _paint(block, face, ox + near * rx, oy + near * ry, oz + near * rz)
             lit = 1.0 if shines else light[3] + max(sun[axis] * (2 * backwards - 1), 0.0)
@@ -129,7 +131,9 @@ def cast(
             if rise >= 0:
                 depth[row, column], part = np.inf, min(2.5 * rise, 1.0)
                 for k in range(3):
-                    colour[row, column, k] = palette[-2, k] + part * (palette[-1, k] - palette[-2, k])
+                    colour[row, column, k] = palette[-2, k] + part * (
+                        palette[-1, k] - palette[-2, k]
+                    )
                 continue
             depth[row, column] = far = -place[2, 3] / rise
             x = place[0, 3] + far * (place[0, 0] * u + place[0, 1] * v + place[0, 2]) - corner[0]

@@ -134,7 +134,9 @@ class Layout:
         for nodes, edge in self.edges.items():
             joined = None
             for index, line in enumerate(edge.lines):
-                area = Area(f"{edge.name}/{index}", strip(line, -edge.width_m / 2, edge.width_m / 2))
+                area = Area(
+                    f"{edge.name}/{index}", strip(line, -edge.width_m / 2, edge.width_m / 2)
+                )
                 ends = None
                 if edge.connector:
                     (a, from_lane), (b, to_lane) = self._joins(nodes, line)
@@ -164,7 +166,8 @@ def open_road(
     style: Style, random: np.random.Generator, length_m: float, winding: float = 1.0
 ) -> Layout:
     """From node `start` to `end`, and if it is two-way from `end'` to `start'`."""
-    layout, pose, done_m = Layout(style), np.zeros(3), 0.0
+    layout, done_m = Layout(style), 0.0
+    pose: Floats = np.zeros(3)
     pieces: list[tuple[float, float, bool]] = []
     heading = 0.0
     while done_m < length_m:
@@ -233,8 +236,9 @@ def roundabout(random: np.random.Generator) -> Layout:
 
 
 def on_ramp(random: np.random.Generator) -> Layout:
-    """A dual road from `start` to `end`. A ramp from `ramp` becomes a third lane from `a` to `b`."""
-    layout, pose = Layout(DUAL), np.zeros(3)
+    """A dual road from `start` to `end`. One from `ramp` is its third lane from `a` to `b`."""
+    layout = Layout(DUAL)
+    pose: Floats = np.zeros(3)
     bend = random.choice([-1, 1]) / random.uniform(350, 700)
     pieces = (230, 0, 2), (_JOINT_M, 0, 2), (random.uniform(140, 170), 0, 3), (_JOINT_M, 0, 2)
     nodes = itertools.pairwise(("start", "before", "a", "b", "after", "end"))

@@ -9,7 +9,17 @@ from geocog.safety.trajectory import STEP_S
 from geocog.scene.ego import Direction
 from geocog.scene.path import Path
 from geocog.sim import roads
-from geocog.sim.roads import AVENUE, COUNTRY, DUAL, LANE_M, MOTORWAY, STREET, Edge, Layout, lane_path
+from geocog.sim.roads import (
+    AVENUE,
+    COUNTRY,
+    DUAL,
+    LANE_M,
+    MOTORWAY,
+    STREET,
+    Edge,
+    Layout,
+    lane_path,
+)
 from geocog.sim.seeds import FAMILIES, family_of
 from geocog.sim.traffic import Actor, Braker, Crossing, Cutter, Driver, Traffic, Walker
 
@@ -42,17 +52,19 @@ class Scenario:
 
     def __post_init__(self) -> None:
         ends = [(edge.lines[0].xy[[0, -1]], edge.turn) for edge in self.route if edge.turn]
-        self.turns = [(*self.path.project(xy)[0], turn) for xy, turn in ends]
+        spans = [(self.path.project(xy)[0], turn) for xy, turn in ends]
+        self.turns = [(span[0], span[1], turn) for span, turn in spans]
 
     def command(self, station_m: float) -> Direction:
-        """As a navigator gives it: the next fork's way, from shortly before it until it is taken."""
+        """As a navigator gives it: the next fork's way, from shortly before until it is taken."""
         for start_m, end_m, turn in self.turns:
             if start_m - _NOTICE_M < station_m < end_m - 0.25 * (end_m - start_m):
                 return turn
         return "straight"
 
     def add(self, actor: Actor, **settings: object) -> None:
-        vars(actor).update(settings)
+        for setting in settings.items():
+            setattr(actor, *setting)
         self.traffic.vehicles.append(actor)
 
     def stream(
@@ -68,7 +80,7 @@ def _kind(random: Random) -> str:
     return str(random.choice(["car", "truck"], p=[0.85, 0.15]))
 
 
-def _spaced(random: Random, first_m: float, gap_m: float, count: int) -> list[float]:
+def _spaced(random: Random, first_m: float, gap_m: float, count: int | np.integer) -> list[float]:
     return list(first_m + np.cumsum(gap_m * random.uniform(1, 2, count)))
 
 

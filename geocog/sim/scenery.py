@@ -55,7 +55,9 @@ def paint_ground(layout: Layout) -> Ground:
         ground.paint(outline, ASPHALT)
     for edge in edges:
         if edge.width_m == LANE_M:
-            _line(ground, edge.lines[0], LANE_M / 2, YELLOW if layout.style.two_way else WHITE, False)
+            _line(
+                ground, edge.lines[0], LANE_M / 2, YELLOW if layout.style.two_way else WHITE, False
+            )
             for line in edge.lines:
                 _line(ground, line, -LANE_M / 2, WHITE, line is not edge.lines[-1])
     return ground
@@ -83,7 +85,9 @@ def roadside(layout: Layout, ground: Ground, random: np.random.Generator) -> Flo
                     colour = random.uniform(0.35, 0.7) + random.uniform(-0.08, 0.08, 3)
                     blocks.append([x, y, height / 2, length, 8, height, heading, *colour, WINDOWS])
                 elif layout.style.setting == "country":
-                    wide, tall, *leaves = random.uniform((2, 3, 0.1, 0.25, 0.05), (4, 6, 0.3, 0.5, 0.2))
+                    wide, tall, *leaves = random.uniform(
+                        (2, 3, 0.1, 0.25, 0.05), (4, 6, 0.3, 0.5, 0.2)
+                    )
                     blocks.append([x, y, 1, 0.5, 0.5, 2, 0, 0.3, 0.2, 0.1, PLAIN])
                     blocks.append([x, y, 2 + tall / 2, wide, wide, tall, heading, *leaves, PLAIN])
         if layout.style.setting == "motorway":

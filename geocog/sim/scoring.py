@@ -1,5 +1,6 @@
 """One episode as a row of results, and many as a summary."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +36,7 @@ def episode_row(world: World, record: Record) -> Row:
     track, guarded = world.episode.track, record.trajectories
     interventions = Counter(
         now.objection.code
-        for before, now in zip(guarded, guarded[1:], strict=False)
+        for before, now in itertools.pairwise(guarded)
         if now.objection and not before.objection
     )
     return {

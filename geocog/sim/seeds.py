@@ -15,7 +15,6 @@ FAMILIES = (
     "pedestrian",
 )
 MAX_SEED, MAX_SCALE = 10_000_000, 16
-EXPERT = "expert"
 _SLOT_NS = 100_000_000_000
 
 

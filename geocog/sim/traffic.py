@@ -48,7 +48,9 @@ class Way(AbstractLane):
     def survey(self, positions: Floats) -> None:
         """Place everyone at once: drivers ask for each other's places many times a step."""
         places = np.column_stack(self.path.project(positions)).tolist()
-        self._known = {p.tobytes(): (s, left) for p, (s, left) in zip(positions, places, strict=True)}
+        self._known = {
+            p.tobytes(): (s, left) for p, (s, left) in zip(positions, places, strict=True)
+        }
 
     def local_coordinates(self, position: Floats) -> tuple[float, float]:
         if position.tobytes() not in self._known:
@@ -73,6 +75,7 @@ class Actor(Vehicle):
     """Something that stays where it is put. A `hidden` one is not yet known to the expert."""
 
     hidden = False
+    position: Floats
 
     def __init__(self, road: Road, category: str, pose: Floats, speed_mps: float = 0.0) -> None:
         super().__init__(road, pose[:2], pose[2], speed_mps)

@@ -35,7 +35,7 @@ _CORNERS = np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.5, 0.5)])
 
 
 class World:
-    """`ending` is None while it runs. `struck` holds those who ran into the ego by their own fault."""
+    """`ending` is None while it runs. `struck` holds those who ran into a blameless ego."""
 
     def __init__(self, seed: int, scale: int = 1) -> None:
         self._scenario = scenario = scenario_of(seed)
@@ -47,7 +47,7 @@ class World:
         pose = compose(scenario.path.at(scenario.start_m), aside)
         speed_mps = min(scenario.speed_mps, self._expert.safe_mps(scenario.start_m))
         bend = scenario.path.curvature(np.array([scenario.start_m]), 4.0)[0]
-        self.motion = Motion(*pose.tolist(), speed_mps, 0.0, float(bend))
+        self.motion = Motion._make([*pose.tolist(), speed_mps, 0.0, float(bend)])
         self.stamp_ns, self._station_m = start_ns(seed), scenario.start_m
         self.ending: Ending | None = None
         self.struck: set[int] = set()

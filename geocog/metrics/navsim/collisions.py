@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from geocog.metrics.navsim import ego
 from geocog.compiled import compiled
+from geocog.metrics.navsim import ego
 from geocog.metrics.navsim.geometry import Bools, Box, advance, box_at, boxes_touch
 from geocog.metrics.navsim.surroundings import Places
 from geocog.metrics.navsim.tracks import STATIC, STOPPED_MPS, Tracks

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 import shapely.ops
 
-from geocog.metrics.navsim import ego
 from geocog.compiled import compiled
+from geocog.metrics.navsim import ego
 from geocog.metrics.navsim.geometry import (
     Bools,
     Geometries,

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from geocog.metrics.navsim import ego
 from geocog.compiled import compiled
+from geocog.metrics.navsim import ego
 from geocog.metrics.navsim.geometry import Ints, box_at, box_polygons, boxes_touch
 from geocog.metrics.navsim.idm import HEADWAY_S, Driver, idm_acceleration_mps2
 from geocog.metrics.navsim.mapindex import MapIndex

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from geocog.metrics.navsim import ego
 from geocog.compiled import compiled
+from geocog.metrics.navsim import ego
 from geocog.metrics.navsim.ego import DT_S, HEADING, STEPS, WHEELBASE_M, X, Y
 from geocog.metrics.navsim.geometry import blend, wrap_angle
 from geocog.scene.errors import InferenceError

@@ -1,0 +1,1 @@
+"""The link between the CARLA ros-bridge and the stack."""

@@ -1,0 +1,1 @@
+"""Driving in CARLA, through its ROS bridge or as a leaderboard agent."""

@@ -1,0 +1,1 @@
+"""The node that alone publishes the final trajectory."""
