@@ -15,8 +15,8 @@ setup(
     packages=[*find_packages(include=["geocog*", "*_node"]), *find_packages("training")],
     package_dir={"geocog_training": "training/geocog_training"},
     package_data={
-        "geocog": ["py.typed", "report/*.j2", "share/msg/*", "share/config/*"],
-        "geocog_training": ["recipes/*.yaml"],
+        "geocog": ["py.typed", "report/*.j2", "share/msg/*", "share/config/*", "bundles/*/*"],
+        "geocog_training": ["recipes/*.yaml", "labels/page/*"],
     },
     install_requires=requirements("base", "model"),
     extras_require={

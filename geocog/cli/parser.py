@@ -66,6 +66,11 @@ def build_parser() -> Parser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
+    demo = command("demo", "watch a shipped planner drive the simulator through real ROS 2 nodes")
+    demo.add_argument("--bundle", default="wcog-nano", help="or geocot-nano; default: wcog-nano")
+    demo.add_argument("--seeds", default="7", metavar="A:B", help="default: 7")
+    demo.add_argument("--out", type=Path, default=Path("out/demo"), help="default: out/demo")
+
     inspect = command("inspect", "show what a bag, dataset or bundle holds and how it will be read")
     inspect.add_argument("path", type=Path)
     inspect.add_argument("--json", action="store_true")
@@ -121,6 +126,8 @@ def build_parser() -> Parser:
     train.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="e.g. stages.0.epochs=3")
     train.add_argument("--data", type=Path, help="a bag or dataset, in place of the recipe's")
     train.add_argument("--out", type=Path, required=True, help="a new folder for the bundle")
+    train.add_argument("--labels", type=Path, metavar="DIR", help="from geocog label, for --data")
+    train.add_argument("--check", action="store_true", help="check the data and estimate the cost")
     _drive_options(train)
 
     label_arguments(command("label", "make, convert or review training labels"), _drive_options)
