@@ -62,8 +62,18 @@ def test_yield_or_go_gives_both_joint_outcomes_and_not_the_collision():
         return last.item()
 
     live = torch.ones(128, 2, dtype=torch.bool)
-    assert fit(vae, 150, lambda clean: vae.loss(clean, live)) < 0.1
-    fit(model, 700, lambda clean: model.loss(clean, given(128), vae.encode(clean, live)[0]))
+
+    def rebuilding(clean):
+        error, divergence = vae.losses(clean, live, torch.randn_like(vae.encode(clean, live)[0]))
+        return error.mean() + 1e-3 * divergence.mean()
+
+    def denoising(clean):
+        latents, steps = vae.encode(clean, live)[0].detach(), torch.randint(100, (128,))
+        error, apart = model.losses(clean, given(128), latents, torch.randn_like(clean), steps)
+        return error.mean() + 0.1 * apart.mean()
+
+    assert fit(vae, 150, rebuilding) < 0.1
+    fit(model, 700, denoising)
 
     noise = torch.from_numpy(np.stack([starting_noise(seed, 2, STEPS) for seed in range(400)]))
     ego, other = scaling.restore(sample(model, given(400), noise).numpy())[:, :, -1, 0].T

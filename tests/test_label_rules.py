@@ -13,13 +13,13 @@ from geocog.models.geocot import text as geocot_text
 from geocog.models.template import Words
 from geocog.models.tokenizer import tiny_tokenizer
 from geocog.models.wcog import text as wcog_text
+from geocog.models.wcog.actions import action_of
 from geocog.scene.corridor import intended_path
 from geocog.scene.ground import INTERSECTION, OFF_ROAD, ground_at
 from geocog.scene.path import Path
 from geocog.scene.poses import coast, compose
 from geocog.scene.regions import CATEGORIES, planning_regions
 from geocog.scene.roadmap import Area, Block, Lane, RoadMap
-from geocog_training.labels.actions import action_of
 from geocog_training.labels.game import PHRASES, reason
 from geocog_training.labels.moment import front_observations
 from geocog_training.labels.stackelberg import Move, play

@@ -47,9 +47,9 @@ def test_the_pedestrian_is_hidden_at_first_and_seen_before_the_expert_brakes():
     walker = episode.agents_at(0, np.zeros(3)).categories.index("pedestrian")
 
     def pixels(step):
-        with_walker = next(episode.views(step, ["front"]))[2]
+        with_walker = next(episode.views(step, ["front"])).depth_m
         episode.others[step][walker, 0] += 1e4
-        return (with_walker != next(episode.views(step, ["front"]))[2]).sum()
+        return (with_walker != next(episode.views(step, ["front"])).depth_m).sum()
 
     braking = next(i for i, m in enumerate(episode.moments) if m.advice[-1, 0] < 25 and i > 30)
     assert pixels(braking - 15) == 0 < pixels(braking + 2)
@@ -73,11 +73,11 @@ def test_things_are_drawn_where_the_recorded_calibration_projects_them(tmp_path,
     view = np.linalg.inv(frame.calibration.base_from_camera)
     turn = cv2.Rodrigues(view[:3, :3])[0]
     outline = cv2.projectPoints(corners, turn, view[:3, 3], frame.calibration.lens.matrix, None)[0]
-    rows, columns = np.nonzero((frame.image.decode()[0] != empty[1]).any(axis=2))
+    rows, columns = np.nonzero((frame.image.decode()[0] != empty.rgb).any(axis=2))
     drawn = columns.min(), rows.min(), columns.max(), rows.max()
     np.testing.assert_allclose(drawn, [*outline.min(axis=0)[0], *outline.max(axis=0)[0]], atol=1)
     depths = corners @ view[2, :3] + view[2, 3]
-    nearest = next(episode.views(0, [camera]))[2][rows, columns].min()
+    nearest = next(episode.views(0, [camera])).depth_m[rows, columns].min()
     assert nearest == pytest.approx(depths.min(), abs=0.1)
 
 

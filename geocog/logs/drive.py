@@ -3,13 +3,13 @@
 import bisect
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geocog.scene.ego import Command, EgoTrack
-from geocog.scene.errors import Failure
+from geocog.scene.errors import DriveError, Failure
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents
@@ -64,6 +64,13 @@ class Drive(ABC):
         """A moment with its map, route and future, if the recording has those for it."""
         return None
 
+    def scorable(self, stamp_ns: int) -> bool:
+        """Whether there is `traffic` for it."""
+        try:
+            return self.traffic(stamp_ns) is not None
+        except DriveError:
+            return False
+
     def target(self, stamp_ns: int, times_s: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """What a planner should have answered, as `EgoTrack.future` gives it: the driven path."""
         return self.track.future(stamp_ns, times_s)
@@ -116,8 +123,13 @@ class Drive(ABC):
             yield from others
 
     def observations(
-        self, cameras: Sequence[VirtualCamera], span: Span | None = None
+        self,
+        cameras: Sequence[VirtualCamera],
+        span: Span | None = None,
+        wanted: Callable[[int], bool] = lambda _: True,
     ) -> Iterator[Observation | Failure]:
+        """`wanted` is asked once about each frame's stamp, in order."""
         synchroniser = Synchroniser(cameras)
         for event in self.events([camera.name for camera in cameras], span or self.scored):
-            yield from [event] if isinstance(event, Failure) else synchroniser.add(event)
+            frames = [event] if isinstance(event, Failure) else synchroniser.add(event)
+            yield from (f for f in frames if isinstance(f, Failure) or wanted(f.stamp_ns))

@@ -26,7 +26,11 @@ class Simulator(Source):
     def _all_scenes(self) -> list[Scene]:
         return [Scene(name, name, name) for name in map(name_of, self.seeds)]
 
+    @staticmethod
+    def seed_of(name: str) -> int:
+        return int(name.rpartition("-")[2])
+
     def drive(self, name: str) -> Drive:
         from geocog.sim.world import demonstration  # highway-env takes a second to import.
 
-        return demonstration(int(name.rpartition("-")[2]), self.scale)
+        return demonstration(self.seed_of(name), self.scale)

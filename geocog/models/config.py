@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from geocog.models.motion import PoseCode, decode_poses, encode_poses
 from geocog.models.template import Template, names
+from geocog.scene.poses import Floats
 from geocog.scene.schema import Schema
 
 Colour = tuple[float, float, float]
@@ -71,6 +73,14 @@ class PlannerConfig(Schema):
     times_s: tuple[float, ...] = Field(min_length=2)
     prompt: Template
     trajectory: Template
+    pose_code: PoseCode = "poses"
+
+    def encode(self, poses: Floats, velocity_mps: Floats) -> Floats:
+        """Planned poses `[steps, 3]` as the numbers that the model writes."""
+        return encode_poses(self.pose_code, poses, velocity_mps * self.times_s[0])
+
+    def decode(self, numbers: Floats, velocity_mps: Floats) -> Floats:
+        return decode_poses(self.pose_code, numbers, velocity_mps * self.times_s[0])
 
     @model_validator(mode="after")
     def _times_agree(self) -> "PlannerConfig":

@@ -6,6 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from geocog.models import shapes
+from geocog.models.geocot.config import Sampling
+from geocog.models.motion import PoseCode
 from geocog.models.status import GrammarName
 from geocog.models.wcog.config import DenoiserConfig, PerceptionConfig
 from geocog.scene.observation import FRONT
@@ -35,6 +37,7 @@ class Design(Schema):
 
     Networks are named by hub id or folder. Without `pretrained`, a name is one of the built-in
     shapes, which gets random weights and a tiny tokenizer. `dtype` is how they are stored.
+    `instruction` replaces the one that opens the prompt.
     """
 
     backbone: str = shapes.SMOLVLM
@@ -44,6 +47,8 @@ class Design(Schema):
     history_s: tuple[float, ...] = (-1.5, -1.0, -0.5)
     step_s: float = Field(default=0.5, gt=0)
     steps: int = Field(default=8, ge=2, le=100)
+    pose_code: PoseCode = "poses"
+    instruction: str | None = None
 
     @property
     def times_s(self) -> tuple[float, ...]:
@@ -56,6 +61,11 @@ class GeoCotDesign(Design):
     geometry_px: tuple[int, int] = (336, 168)
     regions: int = Field(default=3, gt=0, le=16)
     grid: int = Field(default=4, gt=1, le=16)
+    sampling: Sampling = "boxes"
+
+    @property
+    def cameras(self) -> tuple[VirtualCamera, ...]:
+        return (self.camera,)
 
 
 class WCogDesign(Design):

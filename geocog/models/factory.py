@@ -53,7 +53,7 @@ def _prompt(
 ) -> tuple[Part, ...]:
     """All that never changes comes first, where it stays cached from frame to frame."""
     chat = backbone.chat
-    parts: list[Part] = [Text(text=chat.user + instruction)]
+    parts: list[Part] = [Text(text=chat.user + (design.instruction or instruction))]
     for index, label in enumerate(labels):
         image = backbone.image_slot(index)
         parts += [Text(text=label + chat.image_start), image, Text(text=chat.image_end)]
@@ -71,7 +71,7 @@ def create_geocot(design: GeoCotDesign) -> GeoCot:
     text, camera, dtype = geocot_text, design.camera, getattr(torch, design.dtype)
     names = [f" {name}, {name}" for name in (*text.CATEGORIES, text.NO_REGION)]
     backbone, tokenizer = _backbone(
-        design, camera, [text.INSTRUCTION, *names], text.GEOMETRY_MARKER
+        design, camera, [design.instruction or text.INSTRUCTION, *names], text.GEOMETRY_MARKER
     )
     geometry = create_geometry(
         design.geometry, design.pretrained, design.geometry_px, camera, dtype
@@ -83,21 +83,31 @@ def create_geocot(design: GeoCotDesign) -> GeoCot:
         camera=camera,
         history_s=design.history_s,
         times_s=design.times_s,
+        pose_code=design.pose_code,
         regions=design.regions,
         grid=design.grid,
+        sampling=design.sampling,
         prompt=_prompt(design, backbone, text.INSTRUCTION, [""]),
         grounding=text.grounding_template(design.grammar, design.regions),
-        trajectory=(sampled, *status.trajectory_template(design.grammar, design.times_s)),
+        trajectory=(
+            sampled,
+            *status.trajectory_template(design.grammar, design.times_s, design.pose_code),
+        ),
     )
     model = GeoCot(config, tokenizer, backbone, geometry)
     _match_words(model.geometric_proj.output_norm, backbone)
     return model.eval()
 
 
-def create_wcog(design: WCogDesign, normalisation: Normalisation | None = None) -> WCog:
-    """Without the `normalisation` of some training data, numbers are taken as they are."""
+def create_wcog(
+    design: WCogDesign, normalisation: Normalisation | None = None, phrases: Sequence[str] = ()
+) -> WCog:
+    """Without the `normalisation` of some training data, numbers are taken as they are.
+
+    A tiny tokenizer learns to write `phrases` briefly.
+    """
     labels = [f"\n{camera.name.replace('_', ' ')}:" for camera in design.cameras]
-    texts = [wcog_text.INSTRUCTION, *wcog_text.PHRASES, *labels]
+    texts = [design.instruction or wcog_text.INSTRUCTION, *wcog_text.PHRASES, *labels, *phrases]
     backbone, tokenizer = _backbone(design, design.cameras[0], texts)
     agents = Slot(first=backbone.image_slot(len(labels)).first, count=design.agents)
     sizes = 3 * len(design.history_s) + 4, 3 * design.steps, 3 * design.steps
@@ -110,11 +120,12 @@ def create_wcog(design: WCogDesign, normalisation: Normalisation | None = None) 
         normalisation=normalisation or Normalisation(motion=motion, ego=ego, others=others),
         history_s=design.history_s,
         times_s=design.times_s,
+        pose_code=design.pose_code,
         prompt=_prompt(
             design, backbone, wcog_text.INSTRUCTION, labels, Text(text="\nAgents:"), agents
         ),
         reasoning=wcog_text.reasoning_template(),
-        trajectory=status.trajectory_template(design.grammar, design.times_s),
+        trajectory=status.trajectory_template(design.grammar, design.times_s, design.pose_code),
     )
     model = WCog(config, tokenizer, backbone)
     _match_words(model.agent_proj[-1], backbone)

@@ -7,10 +7,13 @@ from tokenizers import Tokenizer
 
 from geocog.models.config import BackboneConfig
 from geocog.models.grammar import Grammar
+from geocog.models.motion import motion
 from geocog.models.status import status_values
 from geocog.models.template import Template, slots
 from geocog.models.tokenizer import Codec, Positions
+from geocog.scene.ego import Direction
 from geocog.scene.observation import Observation
+from geocog.scene.poses import Floats
 
 
 class Language:
@@ -39,4 +42,7 @@ class Language:
         self.capacity = self.longest_prompt + sum(answer.longest for answer in self.answers)
 
     def prompt(self, observation: Observation) -> list[int]:
-        return self.codec.encode(self._prompt, status_values(observation, self._history_s))
+        return self.prompt_of(motion(observation, self._history_s), observation.command)
+
+    def prompt_of(self, moving: Floats, command: Direction) -> list[int]:
+        return self.codec.encode(self._prompt, status_values(moving, command))

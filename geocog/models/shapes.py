@@ -33,6 +33,12 @@ BACKBONES: dict[str, Shape] = {
         "vision_config": transformer(96, 3, 3, intermediate_size=256, patch_size=8, image_size=128),
         "text_config": decoder(128, 4, 4, 2, 384, 256),
     },
+    "simulator": {
+        "model_type": "smolvlm",
+        "scale_factor": 3,
+        "vision_config": transformer(64, 2, 2, intermediate_size=192, patch_size=8, image_size=216),
+        "text_config": decoder(96, 3, 3, 3, 256, 256),
+    },
     SMOLVLM: {
         "model_type": "smolvlm",
         "scale_factor": 4,
@@ -66,6 +72,7 @@ def geometry(kind: str, width: int, layers: int, heads: int, rotary: int = 0, **
 
 GEOMETRY_MODELS: dict[str, Shape] = {
     "nano": geometry("dinov2", 64, 2, 2, patch_size=8, image_size=128),
+    "simulator": geometry("dinov2", 32, 1, 1, patch_size=8, image_size=216),
     DINOV2_SMALL: geometry("dinov2", 384, 12, 6),
     DA3_METRIC: geometry("da3", 1024, 24, 16),
     DA3: geometry("da3", 1024, 8, 16, rotary=16),

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from geocog.models.motion import PoseCode
 from geocog.models.template import Choice, Level, Number, Part, Template, Text, Values
-from geocog.scene.ego import DIRECTIONS
-from geocog.scene.observation import Observation
+from geocog.scene.ego import DIRECTIONS, Direction
 from geocog.scene.poses import Floats
 
 GrammarName = Literal["text", "compact"]
@@ -15,6 +15,8 @@ GrammarName = Literal["text", "compact"]
 LEVELS = 1001
 AXES = ("x", "y", "heading")
 MAX_SPEED_MPS = 50.0
+# Ahead and sideways in m/s^2, and the turn in rad/s.
+_MOST_CHANGE = (8.0, 5.0, 1.0)
 # What a tiny tokenizer should write briefly.
 PHRASES = (
     "History: (+0, -0), (-0, +0)]\nVelocity\nAcceleration\nCommand <0>, [PT, (+0",
@@ -54,12 +56,22 @@ def status_template(grammar: GrammarName, history_s: Sequence[float]) -> Templat
     )
 
 
-def trajectory_template(grammar: GrammarName, times_s: Sequence[float]) -> Template:
+def trajectory_template(
+    grammar: GrammarName, times_s: Sequence[float], code: PoseCode = "poses"
+) -> Template:
     if grammar == "text":
         reach = MAX_SPEED_MPS * times_s[-1]
         poses = (_vector(grammar, f"pose{i}", (reach, reach, 3.14)) for i in range(len(times_s)))
         return tuple(listed("[PT, ", poses, ", ", "]"))
     parts: list[Part] = [Text(text="PT")]
+    if code == "accelerations":
+        limits = np.array(_MOST_CHANGE) * (times_s[0] ** 2, times_s[0] ** 2, times_s[0])
+        levels = (
+            Level(name=f"pose{index}.{axis}", low=-limit, step=limit / 100, count=201)
+            for index in range(len(times_s))
+            for axis, limit in zip(AXES, limits, strict=True)
+        )
+        return (*parts, *levels)
     for index, reach in enumerate(MAX_SPEED_MPS * np.diff([0.0, *times_s])):
         for axis, low, high in (("x", -reach / 4, reach), ("y", -reach / 2, reach / 2)):
             after = f"pose{index - 1}.{axis}" if index else None
@@ -85,10 +97,10 @@ def poses_of(values: Values, count: int) -> Floats:
     return np.array([[values.get(f"pose{i}.{a}", np.nan) for a in AXES] for i in range(count)])
 
 
-def status_values(observation: Observation, history_s: Sequence[float]) -> dict[str, Any]:
+def status_values(motion: Floats, command: Direction) -> dict[str, Any]:
     return {
-        **pose_values(observation.history(history_s), "past"),
-        **named("velocity", AXES, observation.ego.velocity_mps),
-        **named("acceleration", AXES, observation.acceleration_mps2),
-        "command": observation.command,
+        **pose_values(motion[:-4].reshape(-1, 3), "past"),
+        **named("velocity", AXES, motion[-4:-2]),
+        **named("acceleration", AXES, motion[-2:]),
+        "command": command,
     }

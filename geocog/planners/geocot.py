@@ -61,11 +61,13 @@ class GeoCotPlanner(Planner):
         decoder.features[config.geometry_slot.rows] = tokens[0]
         stopwatch.lap("geometry")
 
+        velocity = observation.ego.velocity_mps
         if self._drafting:
             expected = carried_forward(self._previous, observation.ego, times_s)
-            draft = TrajectoryDraft(language, expected)
+            draft = TrajectoryDraft(language, config.encode(expected, velocity))
         trajectory = decoder.generate(language.answers[1], draft, choose)
-        poses = poses_of(language.codec.decode(config.trajectory, trajectory), len(times_s))
+        numbers = poses_of(language.codec.decode(config.trajectory, trajectory), len(times_s))
+        poses = config.decode(numbers, velocity)
         stopwatch.lap("trajectory")
 
         regions = tuple(

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from geocog.models.motion import motion
 from geocog.models.status import poses_of
 from geocog.models.tokenizer import Ints
 from geocog.models.wcog import codes
@@ -111,12 +112,10 @@ class WCogPlanner(Planner):
         """Read the prompt without what is absent, and return where its agent tokens stand."""
         config, codec, decoder = self._config, self._language.codec, self._decoder
         visual, agents = iter(self._backend.put(percept.visual)), len(percept.tokens)
-        absent = set(codec.ids(config.agent_slot)[agents:])
+        absent = config.absent(codec, percept.cameras, agents)
         for camera, slot in zip(self.cameras, config.image_slots, strict=True):
             if camera.name in percept.cameras:
                 decoder.features[slot.rows] = next(visual)
-            else:
-                absent.update(codec.ids(slot))
         first = config.agent_slot.first
         decoder.features[first : first + agents] = self._backend.put(percept.tokens)
         decoder.start(
@@ -138,6 +137,7 @@ class WCogPlanner(Planner):
         if self._options.trajectory == "reasoned-text":
             decoder.generate(reasoning)
         expected = carried_forward(self._previous, observation.ego, times_s)
+        expected = self._config.encode(expected, observation.ego.velocity_mps)
         written = decoder.generate(trajectory, TrajectoryDraft(language, expected))
         poses = poses_of(language.codec.decode(trajectory.template, written), len(times_s))
         return poses, language.codec.text(decoder.tokens[start:])
@@ -161,7 +161,9 @@ class WCogPlanner(Planner):
         box_codes = codes.box_codes(percept.agents)
         rows, nearest = np.zeros((1, slots), np.int64), np.zeros((1, slots, BOX_CODE), np.float32)
         rows[0, :few], nearest[0, :few] = places, box_codes[:few]
-        status = codes.status(observation, config)[None]
+        status = codes.status(motion(observation, config.history_s), observation.command, config)[
+            None
+        ]
         refined, guessed, *condition = self._world(
             decoder.states[None, :longest], seen, rows, nearest, live, status
         )
@@ -169,15 +171,18 @@ class WCogPlanner(Planner):
         boxes, velocities = codes.decode_boxes(box_codes)
         stopwatch.lap("world")
 
-        if self._options.trajectory == "diffusion":
+        others, diffusing = backend.host(guessed)[0, :few], self._options.trajectory == "diffusion"
+        if diffusing:
+            if not config.denoiser.joint:
+                live = backend.put(np.eye(1, 1 + slots, dtype=np.float32))
             joint, answer = self._denoise(live, seen, *condition), ""
-            poses, others = scales.ego.restore(joint[0]), joint[1 : 1 + few]
-            poses[:, 2] = wrap(poses[:, 2])
-            stopwatch.lap("denoiser")
+            numbers = scales.ego.restore(joint[0])
+            others = joint[1 : 1 + few] if config.denoiser.joint else others
         else:
-            others = backend.host(guessed)[0, :few]
-            poses, answer = self._write(observation)
-            stopwatch.lap("trajectory")
+            numbers, answer = self._write(observation)
+        poses = config.decode(numbers, observation.ego.velocity_mps)
+        poses[:, 2] = wrap(poses[:, 2])
+        stopwatch.lap("denoiser" if diffusing else "trajectory")
         futures = codes.futures(others, boxes[:few], scales)
         self._previous = Plan(
             observation.ego,

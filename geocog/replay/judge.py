@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from geocog.logs.derived import regions_of
 from geocog.logs.drive import Drive
 from geocog.logs.navsim import submission
 from geocog.logs.nuscenes import maps
@@ -21,7 +22,6 @@ from geocog.scene.errors import DriveError
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Plan
 from geocog.scene.poses import Floats, coast, relative
-from geocog.scene.regions import project_regions
 from geocog.scene.traffic import TrafficScene
 
 PLANNER, HUMAN = "planner", "human"
@@ -98,11 +98,9 @@ def _navsim(row: Row, scene: TrafficScene, plans: Candidates, reactive: bool) ->
 
 
 def _grounding(row: Row, drive: Drive, config: GeoCotConfig, seen: Observation, plan: Plan) -> None:
-    if (labels := drive.agents(plan.stamp_ns)) is None:
+    poses, known = drive.target(plan.stamp_ns, plan.times_s)
+    if (truth := regions_of(drive, seen, poses[known], config.camera, config.regions)) is None:
         return
-    path_m = np.vstack([np.zeros(2), drive.track.future(plan.stamp_ns, plan.times_s)[0][:, :2]])
-    calibration = seen.cameras[config.camera.name].calibration
-    truth = project_regions(labels, path_m, config.camera, calibration, config.regions)
     boxes = (np.reshape([region.box for region in side], (-1, 4)) for side in (plan.regions, truth))
     row["scores"][PLANNER]["perception/grounding_miou"] = [perception.grounding_iou(*boxes)]
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
     from geocog.models.factory import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SHIPPED = Path(__file__).parents[1] / "bundles"
 MANIFEST, TOKENIZER, WEIGHTS = "manifest.json", "tokenizer.json", "weights.safetensors"
 
 
@@ -38,11 +39,21 @@ class TrainingDrive(Schema):
     simulated: bool = False
 
 
+class TrainingStage(Schema):
+    """`before` and `after` are its metrics on the held-out scenes, if there were any."""
+
+    task: str
+    steps: int
+    before: dict[str, float]
+    after: dict[str, float]
+
+
 class Training(Schema):
     drives: tuple[TrainingDrive, ...]
     steps: int
     speed_range_mps: tuple[float, float]
     labels: str
+    stages: tuple[TrainingStage, ...] = ()
 
 
 class Validation(Schema):
@@ -55,7 +66,7 @@ class Validation(Schema):
 class Manifest(Schema):
     """`validation` is None for unvalidated weights. `imported` names others' trained weights."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     model: GeoCotConfig | WCogConfig = Field(discriminator="planner")
     training: Training | None = None
     validation: Validation | None = None
@@ -66,12 +77,20 @@ class Manifest(Schema):
     @cached_property
     def id(self) -> str:
         """Equal for bundles that plan alike."""
-        content = self.model_dump_json(exclude={"training", "validation", "imported"})
+        content = self.model_dump_json(
+            exclude={"format_version", "training", "validation", "imported"}
+        )
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @property
     def speed_range_mps(self) -> tuple[float, float]:
         return self.training.speed_range_mps if self.training else (0.0, math.inf)
+
+    @property
+    def simulator_only(self) -> bool:
+        """Whether all the driving that it learnt from was simulated."""
+        drives = self.training.drives if self.training else ()
+        return bool(drives) and not self.imported and all(drive.simulated for drive in drives)
 
     @property
     def trained(self) -> bool:
@@ -140,6 +159,8 @@ def _locate(source: str, files: list[str]) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
         return path.resolve()
+    if source in (shipped.name for shipped in SHIPPED.glob("*")):
+        return SHIPPED / source
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) or path.parent.exists():
         raise BundleError(f"there is no bundle folder {source!r}; `geocog train` writes one")
     import huggingface_hub
@@ -172,7 +193,11 @@ def check_free(path: Path) -> None:
 
 
 def save_bundle(
-    model: "Model", path: Path, training: Training | None = None, imported: str | None = None
+    model: "Model",
+    path: Path,
+    training: Training | None = None,
+    imported: str | None = None,
+    validation: Validation | None = None,
 ) -> Bundle:
     """Write a new bundle, all at once or not at all."""
     import safetensors.torch
@@ -189,10 +214,11 @@ def save_bundle(
         # safetensors writes for the owner alone, and a node may run as another user.
         (folder / WEIGHTS).chmod((folder / TOKENIZER).stat().st_mode)
         manifest = Manifest(
-            format_version=1,
+            format_version=2,
             model=model.config,
             training=training,
             imported=imported,
+            validation=validation,
             tokenizer_sha256=sha256(folder / TOKENIZER),
             weights_sha256=sha256(folder / WEIGHTS),
         )

@@ -23,8 +23,6 @@ CATEGORIES = CRITICAL, BOUNDARY, CONFLICT, OCCLUDED, DENSE = (
 )
 
 _NEAR_PLANE_M = 0.5
-_RELEVANT_M = 12.0
-_CROWD_M = 4.0
 _CROWD_SIZE, _CROWD_GAP_M = 3, 3.0
 _BEYOND_PLAN_M, _REACH_M = 12.0, (20.0, 60.0)
 # The room within which an object is critical: any, one that may step out, one on the turn's side.
@@ -195,32 +193,3 @@ def planning_regions(
     ranked = [*critical[:1], *boundary[:1], *conflict, *occluded, *dense, *critical[1:]]
     kept = [*ranked, *boundary[1:]][:count]
     return sorted(kept, key=lambda r: (CATEGORIES.index(r.category), r.box[0] + r.box[2]))
-
-
-def project_regions(
-    agents: Agents, path_m: Floats, camera: VirtualCamera, calibration: Calibration, count: int
-) -> list[Region]:
-    """The `count` visible objects nearest to the driven path `[n, 2]`, from left to right.
-
-    An object with two more within 4 m is merged with them into a dense-object area.
-    """
-    corners, depth = camera.project(calibration, agents.corners())
-    boxes = np.clip(np.hstack([corners.min(axis=1), corners.max(axis=1)]), 0, 1)
-    centres = agents.boxes[:, :2]
-    gap_m = np.linalg.norm(centres[:, None] - path_m, axis=2).min(axis=1)
-    free = (depth.min(axis=1) > _NEAR_PLANE_M) & (boxes[:, 2:] - boxes[:, :2] >= 0.01).all(axis=1)
-    regions: list[Region] = []
-    for index in np.argsort(gap_m):
-        if len(regions) == count or gap_m[index] > _RELEVANT_M:
-            break
-        if not free[index]:
-            continue
-        members = np.flatnonzero(
-            free & (np.linalg.norm(centres - centres[index], axis=1) < _CROWD_M)
-        )
-        crowd = len(members) >= _CROWD_SIZE
-        members = members if crowd else np.array([index])
-        free[members] = False
-        box = (*boxes[members, :2].min(axis=0).tolist(), *boxes[members, 2:].max(axis=0).tolist())
-        regions.append(Region("dense-object-area" if crowd else "critical-object", box))
-    return sorted(regions, key=lambda region: region.box[0])

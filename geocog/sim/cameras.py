@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,17 @@ from geocog.scene.rig import Lens, Mount
 from geocog.scene.views import VirtualCamera
 from geocog.sim.render import cast
 from geocog.sim.roads import Layout
-from geocog.sim.scenery import BRAKING, LIGHTS, PLAIN, Ground, paint_ground, roadside
+from geocog.sim.scenery import (
+    ASPHALT,
+    BRAKING,
+    LIGHTS,
+    PLAIN,
+    WHITE,
+    YELLOW,
+    Ground,
+    paint_ground,
+    roadside,
+)
 from geocog.sim.seeds import MAX_SCALE, start_ns
 
 # Yaw in degrees, place ahead of and left of the rear axle, and size and focal length at scale 1.
@@ -26,6 +37,13 @@ RIG = {
     "back_right": (-110, 1.0, -0.5, 148, 80, 104),
     "back": (180, 0.0, 0.0, 148, 80, 68),
 }
+_MOVER, _BRAKER, _WALKER = range(YELLOW + 1, YELLOW + 4)
+_TRUTH = np.zeros((2, 256), np.uint8)
+_TRUTH[0, [ASPHALT, WHITE, YELLOW]], _TRUTH[1, [_MOVER, _BRAKER, _WALKER]] = (
+    (100, 255, 255),
+    (130, 200, 255),
+)
+_NEAREST_M = 3.0
 _GLASS = (0.13, 0.17, 0.22)
 # The blocks of each kind of thing: centre along it, bottom, length, width and top, in shares of its
 # size; then a colour, or None for its own.
@@ -102,12 +120,20 @@ class Cameras:
 
     @cached_property
     def _roadside(self) -> Floats:
-        return roadside(self._layout, self.ground, np.random.default_rng([self._seed, 2]))
+        found = roadside(self._layout, self.ground, np.random.default_rng([self._seed, 2]))
+        return np.pad(found, ((0, 0), (0, 1)))
 
     def blocks(self, categories: Sequence[str], boxes: Floats, braking: Sequence[bool]) -> Floats:
         """All that stands up, given the road users' world boxes `[n, 7]`."""
         found = []
         for index, (x, y, _, length, width, height, heading) in enumerate(boxes.tolist()):
+            kind = (
+                _WALKER
+                if categories[index] == "pedestrian"
+                else _BRAKER
+                if braking[index]
+                else _MOVER
+            )
             lit = categories[index] in ("car", "truck", "bus")
             for ahead, bottom, long, wide, top, colour in _SHAPES[categories[index]]:
                 pattern = (BRAKING if braking[index] else LIGHTS) if lit and not bottom else PLAIN
@@ -115,21 +141,42 @@ class Cameras:
                 centre = x + dx, y + dy, (bottom + top) / 2 * height
                 size = long * length, wide * width, (top - bottom) * height
                 found.append(
-                    [*centre, *size, heading, *(colour or self._paints[index % 64]), pattern]
+                    [*centre, *size, heading, *(colour or self._paints[index % 64]), pattern, kind]
                 )
-        return np.vstack([np.reshape(found, (-1, 11)), self._roadside])
+        return np.vstack([np.reshape(found, (-1, 12)), self._roadside])
 
-    def render(self, name: str, pose: Floats, blocks: Floats) -> tuple[Pixels, Floats]:
-        """RGB, and depth along the optical axis in metres, which is infinite for the sky."""
+    def render(self, name: str, pose: Floats, blocks: Floats) -> "View":
         (mount, lens), fine = self.rig[name], self._fineness
         matrix = lens.matrix * fine
         matrix[:2, 2] += (fine - 1) / 2
         depth = np.empty((lens.height * fine, lens.width * fine), np.float32)
-        colour, ground = np.empty((*depth.shape, 3), np.float32), self.ground
-        place, look = planar_transform(pose) @ mount.parent_from_child, (self._palette, self._light)
-        cast(place, matrix, ground.cells, ground.corner, blocks, *look, colour, depth)
-        size = lens.width, lens.height
-        rgb = cv2.convertScaleAbs(cv2.resize(colour, size, interpolation=cv2.INTER_AREA))
-        # The inverse of depth is what varies linearly across a surface.
+        drawn = np.empty((*depth.shape, 3), np.float32), depth, np.empty(depth.shape, np.uint8)
+        place, ground = planar_transform(pose) @ mount.parent_from_child, self.ground
+        cast(place, matrix, ground.cells, ground.corner, blocks, self._palette, self._light, *drawn)
+        return View(name, (lens.width, lens.height), *drawn)
+
+
+class View:
+    """What one camera sees."""
+
+    def __init__(
+        self, camera: str, size: tuple[int, int], colour: Floats, depth: Floats, kinds: Pixels
+    ) -> None:
+        self.camera, self._size, self._depth, self._kinds = camera, size, depth, kinds
+        self.rgb = np.asarray(cv2.convertScaleAbs(self._shrunk(colour)))
+
+    def _shrunk(self, image: Any) -> Any:
+        return cv2.resize(image, self._size, interpolation=cv2.INTER_AREA)
+
+    @property
+    def depth_m(self) -> Floats:
+        """Along the optical axis, and infinite for the sky."""
+        # Its inverse is what varies linearly across a surface.
         with np.errstate(divide="ignore"):
-            return np.asarray(rgb), 1 / cv2.resize(1 / depth, size, interpolation=cv2.INTER_AREA)
+            return np.asarray(1 / self._shrunk(1 / self._depth))
+
+    @property
+    def truth(self) -> Pixels:
+        """`[h, w, 3]`: how near each pixel is, how much it is road, and how much a road user."""
+        nearness = cv2.convertScaleAbs(255 * np.sqrt(_NEAREST_M / self.depth_m))
+        return np.dstack([nearness, *(self._shrunk(cv2.LUT(self._kinds, t)) for t in _TRUTH)])

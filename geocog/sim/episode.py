@@ -1,7 +1,7 @@
 """What happened in one run of the simulator, as a drive. Images are drawn when they are read."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from geocog.logs.drive import ALWAYS, Drive, Span
 from geocog.safety.trajectory import STEP_NS
 from geocog.scene.ego import Command, EgoState, EgoTrack
+from geocog.scene.errors import Failure
 from geocog.scene.images import CameraImage
+from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents
-from geocog.scene.poses import Floats, Pixels, interpolate, relative
+from geocog.scene.poses import Floats, interpolate, relative
 from geocog.scene.roadmap import RoadMap
 from geocog.scene.traffic import TrafficScene
-from geocog.sim.cameras import Cameras
+from geocog.scene.views import VirtualCamera
+from geocog.sim.cameras import Cameras, View
 from geocog.sim.expert import TIMES_S
 from geocog.sim.roads import Layout
 from geocog.sim.seeds import name_of, start_ns
@@ -41,7 +44,7 @@ class Episode(Drive):
     """It grows as the world runs, and holds numbers only.
 
     For each step, `others` has a row for each road user: its box `[7]` in the world, its speed,
-    and whether it brakes.
+    and whether it brakes. `last_views` are those of the last images that were read.
     """
 
     simulated = True
@@ -52,6 +55,8 @@ class Episode(Drive):
         self.seed, self.name, self.route = seed, name_of(seed), route
         self.moments: list[Moment] = []
         self.others: list[Floats] = []
+        self._wanted: Callable[[int], bool] = lambda _: True
+        self.last_views: list[View] = []
         self.notes = [f"simulated, from seed {seed}"]
         self.cameras = Cameras(seed, layout, scale)
         self.calibrations = [part for pair in self.cameras.rig.values() for part in pair]
@@ -65,19 +70,37 @@ class Episode(Drive):
     def step_of(self, stamp_ns: int) -> int:
         return round((stamp_ns - start_ns(self.seed)) / STEP_NS)
 
-    def views(self, step: int, names: Sequence[str]) -> Iterator[tuple[str, Pixels, Floats]]:
-        """Each camera's name, RGB and depth."""
+    def views(self, step: int, names: Sequence[str]) -> Iterator[View]:
         rows, cameras = self.others[step], self.cameras
         blocks = cameras.blocks(self._categories, rows[:, :7], (rows[:, 8] > 0).tolist())
         for name in names:
             if name in cameras.rig:
-                yield name, *cameras.render(name, self.moments[step].ego.pose, blocks)
+                yield cameras.render(name, self.moments[step].ego.pose, blocks)
 
     def images(self, cameras: Sequence[str], span: Span | None = None) -> Iterator[CameraImage]:
         first, last = (-((start_ns(self.seed) - end_ns) // STEP_NS) for end_ns in span or ALWAYS)
         for step in range(max(first, 0), min(last, len(self.moments))):
-            for name, rgb, _ in self.views(step, cameras):
-                yield CameraImage.from_rgb(self.moments[step].ego.stamp_ns, name, rgb)
+            if self._wanted(stamp_ns := self.moments[step].ego.stamp_ns):
+                self.last_views = list(self.views(step, cameras))
+                yield from (
+                    CameraImage.from_rgb(stamp_ns, v.camera, v.rgb) for v in self.last_views
+                )
+
+    def observations(
+        self,
+        cameras: Sequence[VirtualCamera],
+        span: Span | None = None,
+        wanted: Callable[[int], bool] = lambda _: True,
+    ) -> Iterator[Observation | Failure]:
+        """What is not wanted is not drawn."""
+        everything, self._wanted = self._wanted, wanted
+        try:
+            yield from super().observations(cameras, span)
+        finally:
+            self._wanted = everything
+
+    def scorable(self, stamp_ns: int) -> bool:
+        return 0 <= self.step_of(stamp_ns) < len(self.moments)
 
     def agents_at(self, step: int, pose: Floats, within_m: float = np.inf) -> Agents:
         """In the frame of a world `pose`."""
@@ -114,8 +137,9 @@ class Episode(Drive):
         return self._road
 
     def traffic(self, stamp_ns: int) -> TrafficScene | None:
-        if not 0 <= (now := self.step_of(stamp_ns)) < len(self.moments):
+        if not self.scorable(stamp_ns):
             return None
+        now = self.step_of(stamp_ns)
         past = [self.moments[step].ego for step in range(now, -1, -_NAVSIM_STEPS)[:4][::-1]]
         rates = [self.track.acceleration_mps2(ego.stamp_ns, 0.2) for ego in past]
         agents = []

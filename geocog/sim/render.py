@@ -74,7 +74,13 @@ def _paint(
 
 @compiled
 def _draw_block(
-    block: Floats, place: Floats, matrix: Floats, light: Floats, colour: Floats, depth: Floats
+    block: Floats,
+    place: Floats,
+    matrix: Floats,
+    light: Floats,
+    colour: Floats,
+    depth: Floats,
+    kinds: Pixels,
 ) -> None:
     left, right, top, bottom = _bounds(block, place, matrix, depth.shape[0], depth.shape[1])
     cos, sin = math.cos(block[6]), math.sin(block[6])
@@ -101,7 +107,7 @@ def _draw_block(
             face = 2 * axis + backwards
             r, g, b, shines = _paint(block, face, ox + near * rx, oy + near * ry, oz + near * rz)
             lit = 1.0 if shines else light[3] + max(sun[axis] * (2 * backwards - 1), 0.0)
-            depth[row, column] = near
+            depth[row, column], kinds[row, column] = near, block[11]
             colour[row, column, 0], colour[row, column, 1] = r * lit, g * lit
             colour[row, column, 2] = b * lit
 
@@ -117,9 +123,11 @@ def cast(
     light: Floats,
     colour: NDArray[np.float32],
     depth: NDArray[np.float32],
+    kinds: Pixels,
 ) -> None:
     """Fill `colour` `[h, w, 3]`, 0 to 255, and `depth` `[h, w]`: along the axis, or infinite.
 
+    `kinds` `[h, w]` gets the ground's material, or the last number of a block.
     `place` is `world_from_camera`. `palette` holds the materials, then the horizon and the zenith.
     `light` is the sun as a vector, the ambient share, and the haze a metre.
     """
@@ -128,6 +136,7 @@ def cast(
         for column in range(depth.shape[1]):
             u = (column - matrix[0, 2]) / matrix[0, 0]
             rise = place[2, 0] * u + place[2, 1] * v + place[2, 2]
+            kinds[row, column] = 0
             if rise >= 0:
                 depth[row, column], part = np.inf, min(2.5 * rise, 1.0)
                 for k in range(3):
@@ -140,13 +149,13 @@ def cast(
             y = place[1, 3] + far * (place[1, 0] * u + place[1, 1] * v + place[1, 2]) - corner[1]
             i, j = int(y * (1 / CELL_M)), int(x * (1 / CELL_M))
             inside = 0 <= i < cells.shape[0] and 0 <= j < cells.shape[1]
-            material = cells[i, j] if inside else 0
+            kinds[row, column] = material = cells[i, j] if inside else 0
             grain = ((i >> 3) * 73856093 ^ (j >> 3) * 19349663) * 83492791 >> 12 & 15
             lit = (light[3] + light[2]) * (0.96 + grain * 0.005)
             for k in range(3):
                 colour[row, column, k] = palette[material, k] * lit
     for block in blocks:
-        _draw_block(block, place, matrix, light, colour, depth)
+        _draw_block(block, place, matrix, light, colour, depth, kinds)
     for row in range(depth.shape[0]):
         for column in range(depth.shape[1]):
             far = depth[row, column]

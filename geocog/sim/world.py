@@ -15,7 +15,7 @@ from geocog.scene.ego import Command, EgoState
 from geocog.scene.images import CameraImage
 from geocog.scene.path import overlap
 from geocog.scene.plan import Plan
-from geocog.scene.poses import compose, relative, wrap
+from geocog.scene.poses import coast, compose, relative, wrap
 from geocog.sim.episode import AFTERMATH_STEPS, Episode, Moment
 from geocog.sim.expert import TIMES_S, Expert
 from geocog.sim.scenarios import scenario_of
@@ -31,6 +31,7 @@ _GRIP_MPS2, _ENGINE_MPS2, _LOCK = 8.0, 3.5, 0.22
 _OFF_ROUTE_M = 9.0
 _STUCK_STEPS, _MOST_STEPS = 150, 600
 _BRAKE_LIGHT_MPS2 = -0.7
+_SLIPS_A_STEP, _SLIP_MPS2 = 0.06, (1.8, 0.8)
 _CORNERS = np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.5, 0.5)])
 
 
@@ -77,16 +78,16 @@ class World:
         )
         return Plan(ego, TIMES_S[every], self.now.advice[every], agents=agents)
 
-    def step(self, course: Course | None) -> None:
-        """Follow `course` for one step, or brake without one."""
+    def step(self, course: Course | None, slip: Sequence[float] = (0.0, 0.0)) -> None:
+        """Follow `course` for one step, or brake without one. `slip` is added to the controls."""
         motion, step_s = self.motion, STEP_S / _SUBSTEPS
         for index in range(_SUBSTEPS):
             stamp_ns = self.stamp_ns + index * STEP_NS // _SUBSTEPS
             wanted = course.control(stamp_ns, motion) if course else (-3.0, motion.curvature)
             most = min(_LOCK, _GRIP_MPS2 / max(motion.speed_mps, 1.0) ** 2)
             # Actuators have a resolution, which also keeps rounding in messages from mattering.
-            pedal = round(min(max(wanted[0], -_GRIP_MPS2), _ENGINE_MPS2), 3)
-            wheel = round(min(max(wanted[1], -most), most), 6)
+            pedal = round(min(max(wanted[0] + slip[0], -_GRIP_MPS2), _ENGINE_MPS2), 3)
+            wheel = round(min(max(wanted[1] + slip[1], -most), most), 6)
             pedal += (motion.acceleration_mps2 - pedal) * math.exp(-step_s / _PEDAL_LAG_S)
             wheel += (motion.curvature - wheel) * math.exp(-step_s / _STEERING_LAG_S)
             motion = moved(Motion(*motion[:4], max(pedal, -motion[3] / step_s), wheel), step_s)
@@ -152,10 +153,20 @@ class World:
         self.episode.finish()
 
 
-def demonstration(seed: int, scale: int = 1) -> Episode:
-    """An episode that the expert drives."""
-    world = World(seed, scale)
+def demonstration(seed: int, scale: int = 1, disturbed: bool = False) -> Episode:
+    """An episode that the expert drives.
+
+    A `disturbed` one errs now and then, for about a second, so that its advice shows recovery.
+    """
+    world, random, until_ns = World(seed, scale), np.random.default_rng([seed, 4]), 0
     while not world.ending:
-        ego = world.now.ego
-        world.step(Course(ego.stamp_ns, TIMES_S, compose(ego.pose, world.now.advice)))
+        ego, slip, poses = world.now.ego, [0.0, 0.0], world.now.advice
+        if disturbed and ego.stamp_ns >= until_ns and random.random() < _SLIPS_A_STEP:
+            until_ns = ego.stamp_ns + int(random.integers(4, 14)) * STEP_NS
+            ahead_mps2, aside_mps2 = random.normal(0, _SLIP_MPS2).tolist()
+            bend = world.motion.curvature
+        if ego.stamp_ns < until_ns:
+            slip = [ahead_mps2, aside_mps2 / max(ego.forward_mps, 4) ** 2]
+            poses = coast(np.array([1.0, 0]), bend, ego.forward_mps * TIMES_S)
+        world.step(Course(ego.stamp_ns, TIMES_S, compose(ego.pose, poses)), slip)
     return world.episode

@@ -4,61 +4,87 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from geocog.logs.source import Selection
 from geocog.models.designs import SIZES, GeoCotDesign, WCogDesign
 from geocog.scene.errors import ConfigError
 from geocog.scene.files import parse_yaml
 from geocog.scene.schema import Schema, validated
+from geocog_training.stages import GEOCOT_STAGES, WCOG_STAGES, Stage
 
 # A link to training/recipes, so that a wheel holds them too.
 RECIPES = Path(__file__).parent / "recipes"
 
 
 class Data(Schema):
-    """A bag or a dataset; the other keys are those of a `Selection`."""
+    """A bag, a dataset, `sim:A:B`, or a JSONL file of conversations.
+
+    `labels` is a folder from `geocog label`; what it lacks is made by rule. Frames are about
+    `every_s` apart, and closer where the speed changes. In the simulator, the `driver` is the
+    expert, or one who errs now and then; either way the label is the expert's plan.
+    """
 
     path: Path
     scenes: tuple[str, ...] = ()
     split: str | None = None
     topics: dict[str, str] = Field(default_factory=dict)
     calibration: Path | None = None
+    labels: Path | None = None
+    every_s: float = Field(default=0.0, ge=0, le=60)
+    driver: Literal["expert", "disturbed"] = "expert"
 
     @property
     def selection(self) -> Selection:
         return Selection(self.scenes, self.split, self.topics, self.calibration)
 
 
-class StageRecipe(Schema):
-    """`chain` teaches the whole answer: regions, then the trajectory behind their geometry."""
-
-    task: Literal["chain"] = "chain"
-    epochs: int = Field(gt=0)
-    batch: int = Field(default=2, gt=0)
-    learning_rate: float = Field(default=3e-4, gt=0)
-    weight_decay: float = Field(default=0.05, ge=0)
-    warmup: float = Field(default=0.1, ge=0, lt=1)
-
-
 class Recipe(Schema):
-    """In a file, `model` holds only what differs from the standard design of `size`."""
+    """In a file, `model` holds only what differs from the standard design of `size`.
+
+    With `init`, training goes on from that bundle, whose design it keeps.
+    """
 
     planner: Literal["geocot", "wcog"] = "geocot"
     size: Literal["nano", "small", "paper"] = "small"
+    init: str | None = None
     data: tuple[Data, ...] = ()
-    seed: int = 0
+    validation: float = Field(default=0.1, ge=0, lt=1)
+    regions: Literal["planning", "objects"] = "planning"
+    blank: bool = False
+    seed: int = Field(default=0, ge=0)
+    model: GeoCotDesign | WCogDesign
+    stages: tuple[Stage, ...] = ()
+    # These change how a run is carried out, and so may change when it is resumed.
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    cache_features: bool = True
+    loaders: int = Field(default=0, ge=0, le=256)
+    checkpoint_s: float = Field(default=300.0, ge=0)
+    run: Path | None = None
+
+
+class _Head(Schema):
+    planner: Literal["geocot", "wcog"] = "geocot"
+    size: Literal["nano", "small", "paper"] = "small"
 
 
 class GeoCotRecipe(Recipe):
     model: GeoCotDesign
-    stages: tuple[StageRecipe, ...] = ()
+    stages: tuple[GEOCOT_STAGES, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _chain_by_default(cls, data: Any) -> Any:
+        stages = data.get("stages") if isinstance(data, dict) else None
+        for stage in stages if isinstance(stages, list) else ():
+            if isinstance(stage, dict):
+                stage.setdefault("task", "chain")
+        return data
 
 
 class WCogRecipe(Recipe):
-    """It has no stages: the backbone gets fresh heads, and the data gives the normalisation."""
-
     model: WCogDesign
+    stages: tuple[WCOG_STAGES, ...] = ()
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -80,7 +106,7 @@ def _override(data: Any, setting: str) -> None:
         raise ConfigError(f"cannot apply {setting!r}; a setting looks like stages.0.epochs=3")
 
 
-def load_recipe(name: str, settings: Sequence[str] = ()) -> GeoCotRecipe | WCogRecipe:
+def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
     """Read a file or a shipped recipe, and apply `dotted.key=value` settings."""
     path = Path(name) if Path(name).is_file() else RECIPES / f"{name}.yaml"
     if not path.is_file():
@@ -92,9 +118,11 @@ def load_recipe(name: str, settings: Sequence[str] = ()) -> GeoCotRecipe | WCogR
     if not isinstance(data, dict):
         raise ConfigError(f"{path} is not a recipe: it holds no keys")
     head = validated(
-        Recipe, {k: data[k] for k in ("planner", "size") if k in data}, path, ConfigError
+        _Head, {k: data[k] for k in ("planner", "size") if k in data}, path, ConfigError
     )
+    if data.get("init") and data.get("model"):
+        raise ConfigError(f"{path}: `init` brings its own design; add model={{}}")
     data = _merged({"model": SIZES[head.planner][head.size].model_dump()}, data)
-    if head.planner == "wcog":
-        return validated(WCogRecipe, data, path, ConfigError)
-    return validated(GeoCotRecipe, data, path, ConfigError)
+    return validated(
+        WCogRecipe if head.planner == "wcog" else GeoCotRecipe, data, path, ConfigError
+    )

@@ -10,6 +10,9 @@ from geocog.models.language import Language
 from geocog.models.template import Slot, Template, slots
 from geocog.scene.views import VirtualCamera
 
+# Where geometry tokens come from: the regions, upright strips of the whole view, or nowhere.
+Sampling = Literal["boxes", "global", "none"]
+
 
 class GeoCotConfig(PlannerConfig):
     """The answer is `grounding`, then `trajectory`, which opens with the geometry tokens."""
@@ -20,6 +23,7 @@ class GeoCotConfig(PlannerConfig):
     regions: int = Field(gt=0)
     grid: int = Field(gt=1)
     grounding: Template
+    sampling: Sampling = "boxes"
 
     @model_validator(mode="after")
     def _slots_agree(self) -> "GeoCotConfig":

@@ -30,16 +30,12 @@ class GeoCot(nn.Module):
         return self.geometric_proj(self.geometry(images))
 
     def geometry_tokens(self, geometry_map: Tensor, boxes: Tensor) -> Tensor:
-        return sample_boxes(geometry_map, boxes, self.config.grid)
-
-    def forward(
-        self, tokens: Tensor, positions: Tensor, visual: Tensor, geometry: Tensor, boxes: Tensor
-    ) -> Tensor:
-        """Teacher-forced logits `[batch, n, choices]`, from the outputs of the frozen networks."""
-        sampled = self.geometry_tokens(self.geometric_proj(geometry), boxes)
-        embeddings = self.backbone.embed(tokens, torch.cat([visual, sampled], dim=1))
-        states = self.backbone.read(embeddings, positions)
-        return states @ self.backbone.output.weight[torch.from_numpy(self.language.choices)].T
+        if self.config.sampling == "global":
+            edges = torch.arange(self.config.regions + 1, device=boxes.device) / self.config.regions
+            left, right = edges[:-1], edges[1:]
+            boxes = 0 * boxes + torch.stack([left, 0 * left, right, 0 * left + 1], dim=1)
+        tokens = sample_boxes(geometry_map, boxes, self.config.grid)
+        return 0 * tokens if self.config.sampling == "none" else tokens
 
     def stages(self) -> dict[str, Stage]:
         config = self.config

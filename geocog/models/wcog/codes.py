@@ -1,12 +1,9 @@
 """The scene's types as the numbers that WCog-VLA's networks read and write."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from geocog.models.wcog.config import Normalisation, WCogConfig
-from geocog.scene.ego import DIRECTIONS
-from geocog.scene.observation import Observation
+from geocog.scene.ego import DIRECTIONS, Direction
 from geocog.scene.plan import Agents
 from geocog.scene.poses import Floats, compose
 
@@ -24,15 +21,10 @@ def decode_boxes(codes: Floats) -> tuple[Floats, Floats]:
     return np.hstack([centres, np.exp(sizes.clip(-5, 5)), np.arctan2(sine, cosine)]), velocities
 
 
-def motion(observation: Observation, history_s: Sequence[float]) -> Floats:
-    past = observation.history(history_s).ravel()
-    return np.concatenate([past, observation.ego.velocity_mps, observation.acceleration_mps2])
-
-
-def status(observation: Observation, config: WCogConfig) -> Floats:
+def status(moving: Floats, command: Direction, config: WCogConfig) -> Floats:
     """`[status_size]`: the normalised motion, and the command."""
-    moving = config.normalisation.motion.normalise(motion(observation, config.history_s))
-    return np.append(moving, np.equal(DIRECTIONS, observation.command)).astype(np.float32)
+    normalised = config.normalisation.motion.normalise(moving)
+    return np.append(normalised, np.equal(DIRECTIONS, command)).astype(np.float32)
 
 
 def futures(normalised: Floats, boxes: Floats, scales: Normalisation) -> Floats:

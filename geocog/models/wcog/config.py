@@ -1,5 +1,6 @@
 """What WCog-VLA's weights assume, readable without torch."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer
 from geocog.models.config import PlannerConfig
 from geocog.models.language import Language
 from geocog.models.template import Slot, Template, slots
+from geocog.models.tokenizer import Codec
 from geocog.scene.ego import DIRECTIONS
 from geocog.scene.poses import Floats
 from geocog.scene.schema import Schema
@@ -46,7 +48,10 @@ class PerceptionConfig(Schema):
 
 
 class DenoiserConfig(Schema):
-    """ADDT. `aligned_block` counts from one; `timesteps` are those that sampling visits."""
+    """ADDT. `aligned_block` counts from one; `timesteps` are those that sampling visits.
+
+    Unless `decoupled`, all blocks form one plain DiT. Unless `joint`, it generates the ego alone.
+    """
 
     width: int = Field(default=384, gt=0)
     heads: int = Field(default=8, gt=0)
@@ -56,6 +61,8 @@ class DenoiserConfig(Schema):
     latent: int = Field(default=32, gt=0)
     train_steps: int = Field(default=100, gt=1)
     timesteps: tuple[int, ...] = Field(default=(80, 60, 40, 20, 0), min_length=1)
+    decoupled: bool = True
+    joint: bool = True
 
     @model_validator(mode="after")
     def _in_range(self) -> "DenoiserConfig":
@@ -136,6 +143,13 @@ class WCogConfig(PlannerConfig):
     @property
     def status_size(self) -> int:
         return self.motion_size + len(DIRECTIONS)
+
+    def absent(self, codec: Codec, cameras: Collection[str], agents: int) -> set[int]:
+        """The prompt's tokens that are left out with only these cameras and so many agents."""
+        unseen = (
+            s for c, s in zip(self.cameras, self.image_slots, strict=True) if c.name not in cameras
+        )
+        return {*codec.ids(self.agent_slot)[agents:], *(t for s in unseen for t in codec.ids(s))}
 
     def language(self, tokenizer: Tokenizer) -> Language:
         """Its answers are Game-CoT and the trajectory as text."""

@@ -103,7 +103,7 @@ class Addt(nn.Module):
             tokens = block(tokens, control, given.memories[2 * index - 2 : 2 * index], given)
             if index == config.aligned_block:
                 aligned = tokens
-            if index == config.encoder_blocks:
+            if index == config.encoder_blocks and config.decoupled:
                 tokens, control = start, functional.silu(time + _norm(tokens))
         shift, scale = self.modulation(control).chunk(2, dim=2)
         residual = self.output(_norm(tokens) * (1 + scale) + shift).float().view(noisy.shape)
@@ -118,21 +118,14 @@ class Addt(nn.Module):
         noise, _ = self(noisy, before, given)
         return after.cos() * (noisy - before.sin() * noise) / before.cos() + after.sin() * noise
 
-    def loss(
-        self,
-        clean: Tensor,
-        given: Condition,
-        latents: Tensor,
-        ego_weight: float = 2.0,
-        alignment_weight: float = 0.1,
-    ) -> Tensor:
-        """DDPM's noise loss, and alignment with the trajectory VAE's `latents` of `clean`."""
+    def losses(
+        self, clean: Tensor, given: Condition, latents: Tensor, noise: Tensor, steps: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For each agent, at the schedule's `steps` `[batch]`: DDPM's squared error `[steps]`, and
+        how far the encoder is from the trajectory VAE's `latents` of `clean`.
+        """
         angles = torch.from_numpy(noise_angles(self._config.train_steps)).to(clean.device)
-        angle = angles[torch.randint(len(angles), (len(clean),))][:, None, None, None]
-        noise = torch.randn_like(clean)
+        angle = angles[steps][:, None, None, None]
         found, aligned = self(angle.cos() * clean + angle.sin() * noise, angle.flatten(), given)
-        weights = given.live.float()
-        weights[:, 0] *= ego_weight
-        error = ((found - noise).pow(2).mean(dim=(2, 3)) * weights).sum() / weights.sum()
-        agreement = functional.cosine_similarity(self.align(aligned), latents.detach(), dim=2)
-        return error + alignment_weight * (1 - agreement[given.live].mean())
+        agreement = functional.cosine_similarity(self.align(aligned).float(), latents, dim=2)
+        return (found - noise).pow(2).mean(dim=3), 1 - agreement

@@ -55,8 +55,10 @@ class WCog(nn.Module):
         """Each query's class scores, box code, agent token and own state, and the BEV map."""
         bev = self.bev(views, projections, previous, motion)
         queries, logits, codes = self.tracker(bev, carried, places_m, count)
-        tokens = self.agent_proj(queries + self.agent_box((codes / self.code_scales).to(queries)))
-        return logits.float().sigmoid(), codes, tokens, queries, bev
+        return logits.float().sigmoid(), codes, self.agent_tokens(queries, codes), queries, bev
+
+    def agent_tokens(self, queries: Tensor, codes: Tensor) -> Tensor:
+        return self.agent_proj(queries + self.agent_box((codes / self.code_scales).to(queries)))
 
     def understand(
         self,

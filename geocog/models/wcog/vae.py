@@ -28,8 +28,9 @@ class TrajectoryVae(nn.Module):
         states, _ = self.gru(latents.flatten(0, 1)[:, None].expand(-1, self._steps, -1))
         return self.pose(states).unflatten(0, latents.shape[:2])
 
-    def loss(self, trajectories: Tensor, live: Tensor, kl_weight: float = 1e-3) -> Tensor:
-        mean, log_variance = self.encode(trajectories, live)
-        rebuilt = self.decode(mean + (log_variance / 2).exp() * torch.randn_like(mean))
-        kl = (mean**2 + log_variance.exp() - 1 - log_variance)[live].sum(dim=1).mean() / 2
-        return (rebuilt[live] - trajectories[live]).abs().mean() + kl_weight * kl
+    def losses(self, trajectories: Tensor, live: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """For each agent: the error `[steps]` of rebuilding it, and its latent's divergence."""
+        mean, log_variance = (part.float() for part in self.encode(trajectories, live))
+        rebuilt = self.decode(mean + (log_variance / 2).exp() * noise)
+        divergence = (mean**2 + log_variance.exp() - 1 - log_variance).sum(dim=2) / 2
+        return (rebuilt - trajectories).abs().mean(dim=3), divergence

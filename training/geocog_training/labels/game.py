@@ -4,14 +4,15 @@ import functools
 
 import numpy as np
 
+from geocog.logs.derived import moving_agents, road_of
 from geocog.logs.drive import Drive
 from geocog.metrics.perception import coarse
+from geocog.models.wcog import actions
+from geocog.models.wcog.actions import HORIZON_S, STANDING_MPS
 from geocog.scene.corridor import ground_velocities, intended_path
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents, Reasoning
-from geocog_training.labels import actions
-from geocog_training.labels.actions import HORIZON_S, STANDING_MPS
-from geocog_training.labels.moment import Future, known_future, moving_agents, road_of
+from geocog_training.labels.moment import Future, known_future
 from geocog_training.labels.stackelberg import REPLIES, Move, Outcome, play
 
 # Every word that `reason` writes, in each form that it takes.

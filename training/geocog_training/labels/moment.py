@@ -1,19 +1,16 @@
 """What a recording knows about one frame: the facts that every labeller starts from."""
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from geocog.logs.drive import Drive, Span
-from geocog.scene.errors import DriveError, Failure
+from geocog.models.wcog.actions import HORIZON_S, action_of
+from geocog.scene.errors import Failure
 from geocog.scene.observation import FRONT, CameraFrame, Observation
-from geocog.scene.plan import Agents
-from geocog.scene.poses import SECOND_NS, Floats, compose, rotate
-from geocog.scene.roadmap import RoadMap
+from geocog.scene.poses import Floats
 from geocog.scene.views import VirtualCamera
-from geocog_training.labels.actions import HORIZON_S, action_of
 from geocog_training.labels.cameras import label_camera
 
 STEP_S = 0.5
@@ -37,28 +34,6 @@ def known_future(drive: Drive, observation: Observation) -> Future | None:
     if not known.any() or times_s[-1] < _LEAST_FUTURE_S:
         return None
     return Future(times_s, poses, action_of(observation.ego.forward_mps, times_s, poses))
-
-
-def road_of(drive: Drive) -> RoadMap | None:
-    """None also for a dataset whose maps were not downloaded."""
-    try:
-        return drive.road()
-    except DriveError:
-        return None
-
-
-def moving_agents(drive: Drive, stamp_ns: int) -> Agents | None:
-    """`drive.agents`, with missing velocities taken from the boxes half a second away."""
-    if (agents := drive.agents(stamp_ns)) is None or np.isfinite(agents.velocities_mps).all():
-        return agents
-    pose, velocities = drive.track.poses_at(stamp_ns, [0.0])[0], agents.velocities_mps.copy()
-    now = compose(pose, agents.boxes[:, [0, 1, 6]])[:, :2]
-    for offset_s in (-STEP_S, STEP_S):
-        if (unknown := ~np.isfinite(velocities).all(axis=1)).any():
-            then = drive.labels_in_world(stamp_ns + round(offset_s * SECOND_NS))
-            places = np.array([then[i][:2] if i in then else (np.nan,) * 2 for i in agents.ids])
-            velocities[unknown] = rotate((places - now) / offset_s, -pose[2])[unknown]
-    return dataclasses.replace(agents, velocities_mps=velocities)
 
 
 @dataclass(frozen=True, eq=False)

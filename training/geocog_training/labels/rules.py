@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Callable
 
+from geocog.logs.derived import regions_of
 from geocog.models.status import pose_values, trajectory_template
 from geocog.models.template import render
-from geocog.scene.regions import planning_regions
 from geocog_training.labels.game import reason
-from geocog_training.labels.moment import Moment, moving_agents, road_of
+from geocog_training.labels.moment import Moment
 from geocog_training.labels.records import (
     GAME_COT,
     GROUNDING,
@@ -26,10 +26,8 @@ Rule = Callable[[Moment], Content | None]
 
 def grounding(moment: Moment, count: int) -> Grounding | None:
     drive, observation, camera = moment.drive, moment.observation, moment.camera
-    if (agents := moving_agents(drive, observation.stamp_ns)) is None:
+    if (regions := regions_of(drive, observation, moment.future.poses, camera, count)) is None:
         return None
-    way, view = (moment.future.poses, observation.command), (camera, moment.frame.calibration)
-    regions = planning_regions(agents, *way, *view, count, road_of(drive), observation.ego.pose)
     return Grounding(
         camera=camera, regions=tuple(Box(category=r.category, box=r.box) for r in regions)
     )

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from geocog.logs.derived import road_of
 from geocog.logs.drive import ALWAYS, Drive
 from geocog.scene.errors import CalibrationError, Failure, ImageError
 from geocog.scene.poses import SECOND_NS
 from geocog_training.labels import asking
 from geocog_training.labels.annotator import Annotator
 from geocog_training.labels.endpoint import Endpoint
-from geocog_training.labels.moment import Moment, front_observations, known_future, road_of
+from geocog_training.labels.moment import Moment, front_observations, known_future
 from geocog_training.labels.records import GAME_COT, GROUNDING, KINDS, Key, Kind, Label
 from geocog_training.labels.rules import rules
 from geocog_training.labels.store import Store

@@ -6,11 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geocog.scene.corridor import HALF_WIDTH_M, Beside, ground_velocities
-from geocog.scene.path import Path
-from geocog.scene.plan import Agents
-from geocog.scene.poses import Floats
-from geocog_training.labels.actions import (
+from geocog.models.wcog.actions import (
     ACCELERATE,
     HORIZON_S,
     KEEP_SPEED,
@@ -18,6 +14,10 @@ from geocog_training.labels.actions import (
     STANDING_MPS,
     STOP,
 )
+from geocog.scene.corridor import HALF_WIDTH_M, Beside, ground_velocities
+from geocog.scene.path import Path
+from geocog.scene.plan import Agents
+from geocog.scene.poses import Floats
 
 # Each reply's acceleration, and what it costs the one who makes it, on the scale of risk.
 REPLIES = {"keeps": (0.0, 0.0), "yields": (-2.0, 0.15), "hurries": (1.5, 0.25), "brakes": (-5, 0.4)}

@@ -1,0 +1,68 @@
+"""What a trained planner does by itself: its own episodes, and its results on held-out scenes."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from geocog.logs.drive import Drive
+from geocog.metrics.displacement import known_mean, l2_m
+from geocog.planners import Planner, WCogOptions, load_planner, open_bundle
+from geocog.planners.constant_velocity import straight_on
+from geocog.planners.selection import EXACT
+from geocog.runtime.backends.registry import gpu_name
+from geocog.runtime.bundle import Bundle, Validation
+from geocog.scene.observation import Observation
+from geocog_training.data.shards import Shard
+
+_SCENES, _FRAMES_A_SCENE, _SPACING = 16, 8, 10
+
+
+@functools.lru_cache(1)
+def _planner(bundle: Path) -> Planner:
+    silent = open_bundle(bundle).manifest.model.planner == "wcog"
+    return load_planner(bundle, EXACT, WCogOptions(reasoning_period_s=0) if silent else None)
+
+
+@dataclass(frozen=True)
+class OwnDriving:
+    """Without the guard, which would keep it from the states that it has to learn about."""
+
+    bundle: Path
+
+    def __call__(self, seed: int, scale: int) -> Drive:
+        from geocog.sim.loop import drive
+        from geocog.sim.stack import LocalStack
+        from geocog.sim.world import World
+
+        world = World(seed, scale)
+        drive(world, LocalStack(_planner(self.bundle), None))
+        return world.episode
+
+
+def validate(bundle: Bundle, shards: Sequence[Shard]) -> Validation | None:
+    """The planner as the nodes run it, on frames spread over some of the held-out scenes."""
+    if not (scenes := [shard.recipe for shard in shards if shard.recipe.origin.reopens]):
+        return None
+    planner, errors = load_planner(bundle, "cuda-graphs-bf16" if gpu_name() else "eager"), []
+    for recipe in (chosen := scenes[:: -(-len(scenes) // _SCENES)]):
+        drive = recipe.origin.drive(recipe.scene.drive)
+        planner.reset()
+        turns = itertools.cycle(range(_SPACING))
+        frames = drive.observations(
+            planner.cameras, recipe.scene.span, lambda _, t=turns: not next(t)
+        )  # type: ignore[misc]
+        for seen in itertools.islice(
+            (f for f in frames if isinstance(f, Observation)), _FRAMES_A_SCENE
+        ):
+            plan = planner.plan(seen)
+            paths = plan.poses, straight_on(seen.ego, plan.times_s)
+            errors.append([l2_m(drive.track, seen.stamp_ns, plan.times_s, path) for path in paths])
+    means = [known_mean(np.array([pair[side] for pair in errors])) for side in range(2)]
+    if means[0] is None or means[1] is None:
+        return None
+    metrics = {"frames": len(errors), "l2_m": means[0], "constant_velocity_l2_m": means[1]}
+    return Validation(drives=tuple(recipe.scene.name for recipe in chosen), metrics=metrics)

@@ -1,0 +1,1 @@
+"""From drives and conversations to batches."""

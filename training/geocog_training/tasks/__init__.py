@@ -1,0 +1,1 @@
+"""What each stage learns: from a batch to its losses."""
