@@ -21,7 +21,10 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
 
 
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/*_v*")), ids=lambda p: p.name)
+STORED = sorted(path.parent for path in ROOT.glob("tests/stored/*/manifest.json"))
+
+
+@pytest.mark.parametrize("folder", STORED, ids=lambda p: p.name)
 def test_bundles_of_every_released_format_plan_as_they_did(folder):
     planner = load_planner(folder, "eager")
     expected = json.loads((folder / "expected.json").read_bytes())
@@ -44,7 +47,7 @@ def test_a_cut_or_missing_file_is_named(copy, name, cut):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda m: m.update(format_version=2), "upgrade geocog"),
+        (lambda m: m.update(format_version=3), "upgrade geocog"),
         (lambda m: m["model"].update(gird=4), "nearest valid one is 'grid'"),
         (lambda m: m["model"].update(grid=3), "geometry tokens"),
         (lambda m: m["model"].update(times_s=[0.5, 1.0]), "poses"),

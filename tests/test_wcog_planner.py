@@ -8,11 +8,11 @@ import torch
 from geocog.logs import wire
 from geocog.logs.agent_messages import percept_messages, to_percept
 from geocog.models.factory import create_wcog
+from geocog.models.wcog.config import Normalisation, Scaling
 from geocog.planners import WCogOptions, load_perceiver, load_planner
 from geocog.runtime.bundle import save_bundle
 from geocog.scene.errors import BundleError, MessageError
 from geocog.scene.poses import coast
-from geocog_training.futures import Future, normalisation
 from support import WCOG_NANO, frames
 
 FRAMES = frames(6, WCOG_NANO.cameras, period_s=0.5)
@@ -82,18 +82,10 @@ def test_tokens_of_another_bundle_or_shape_are_refused(wcog):
 
 
 def test_motorway_data_gives_motorway_plans(tmp_path):
-    def future(speed):
-        return Future(
-            0,
-            speed,
-            np.full(16, speed),
-            coast([speed, 0], 0, WCOG_NANO.times_s),
-            np.zeros((0, 8, 3)),
-        )
-
+    ego = Scaling.of(np.array([coast([speed, 0], 0, WCOG_NANO.times_s) for speed in (35, 36, 37)]))
+    scales = Normalisation(motion=Scaling.of(np.full((3, 16), 36.0)), ego=ego, others=ego)
     torch.manual_seed(0)
-    model = create_wcog(WCOG_NANO, normalisation([future(speed) for speed in (35, 36, 37)]))
-    plan = planner_of(save_bundle(model, tmp_path)).plan(FRAMES[0])
+    plan = planner_of(save_bundle(create_wcog(WCOG_NANO, scales), tmp_path)).plan(FRAMES[0])
     assert plan.poses[-1, 0] == pytest.approx(4 * 36, abs=10)
 
 

@@ -37,7 +37,7 @@ BACKBONES: dict[str, Shape] = {
         "model_type": "smolvlm",
         "scale_factor": 3,
         "vision_config": transformer(64, 2, 2, intermediate_size=192, patch_size=8, image_size=216),
-        "text_config": decoder(96, 3, 3, 3, 256, 256),
+        "text_config": decoder(96, 3, 2, 2, 256, 256),
     },
     SMOLVLM: {
         "model_type": "smolvlm",

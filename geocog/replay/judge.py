@@ -1,5 +1,6 @@
 """Scores one frame under every protocol that its drive allows."""
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -15,16 +16,18 @@ from geocog.logs.nuscenes.drive import NuScenesDrive
 from geocog.metrics import nuscenes_planning, perception
 from geocog.metrics.displacement import l2_m
 from geocog.models.geocot.config import GeoCotConfig
+from geocog.models.wcog.actions import action_of
 from geocog.models.wcog.config import WCogConfig
 from geocog.planners.constant_velocity import straight_on
 from geocog.replay.rows import Row
 from geocog.scene.errors import DriveError
 from geocog.scene.observation import Observation
-from geocog.scene.plan import Plan
+from geocog.scene.plan import Plan, Reasoning
 from geocog.scene.poses import Floats, coast, relative
 from geocog.scene.traffic import TrafficScene
 
 PLANNER, HUMAN = "planner", "human"
+_VEHICLES, _CLOSE_M = ("car", "truck", "bus"), 30.0
 
 Candidates = dict[str, Plan]
 
@@ -114,17 +117,47 @@ def _detection(row: Row, drive: Drive, config: WCogConfig, plan: Plan | None) ->
     kinds = [labels.categories[index] for index in near]
     kinds = [kind if kind in known else perception.coarse(kind) for kind in kinds]
     row["labels"] = Counter(kinds)
+    close = np.isin(kinds, _VEHICLES) & (np.hypot(*labels.boxes[near, :2].T) <= _CLOSE_M)
+    scores = row["scores"][PLANNER]
+    scores["perception/vehicles_found"] = [0.0] * int(close.sum())
     if plan is None or (found := plan.agents) is None:
         return
+    # Whatever kind of vehicle it is taken for.
+    merged = [
+        ["vehicle" if k in _VEHICLES else k for k in side] for side in (found.categories, kinds)
+    ]
+    any_kind = dataclasses.replace(found, categories=tuple(merged[0]))
+    owners = perception.match(any_kind, labels.boxes[near, :2], merged[1])[
+        :, perception.FORECAST_MATCH
+    ]
+    scores["perception/vehicles_found"] = (
+        np.isin(np.flatnonzero(close), owners).astype(float).tolist()
+    )
+    row["tracks"] = {
+        labels.ids[near[o]]: name for name, o in zip(found.ids, owners, strict=True) if o >= 0
+    }
     taken = perception.match(found, labels.boxes[near, :2], kinds)
     for agent, hits in zip(row["agents"], (taken >= 0).tolist(), strict=True):
         agent["hits"] = hits
     partners = taken[: len(found.futures), perception.FORECAST_MATCH]
     if ids := [labels.ids[near[index]] for index in partners if index >= 0]:
         truth = relative(plan.origin.pose, drive.label_futures(plan.stamp_ns, ids, plan.times_s))
-        errors = perception.forecast_errors(found.futures[partners >= 0], truth)
-        for name, values in zip(("ade_m", "fde_m"), errors, strict=True):
-            row["scores"][PLANNER][f"perception/{name}"] = _listed(values)
+        few = np.flatnonzero(partners >= 0)
+        coasting = (
+            found.boxes[few, None, :2] + plan.times_s[:, None] * found.velocities_mps[few, None]
+        )
+        for who, futures in (PLANNER, found.futures[few]), ("constant_velocity", coasting):
+            errors = perception.forecast_errors(futures, truth)
+            for name, values in zip(("ade_m", "fde_m"), errors, strict=True):
+                row["scores"][who][f"perception/{name}"] = _listed(values)
+
+
+def judge_reasoning(row: Row, times_s: Floats, reasoning: Reasoning) -> None:
+    """Whether the action that Game-CoT chose is the one that the frame's plan takes."""
+    row["reasoning"] = dataclasses.asdict(reasoning)
+    if "poses" in row:
+        planned = ", ".join(action_of(row["speed_mps"], times_s, np.array(row["poses"])))
+        row["scores"][PLANNER]["perception/action_agrees"] = [float(planned == reasoning.action)]
 
 
 def judge(

@@ -19,7 +19,7 @@ PROTOCOLS = {
     "bev-planner": _NUSCENES.format("BEV-Planner", "running L2, any hit so far, 0.1 m cells"),
     "omnidrive": _NUSCENES.format("OmniDrive", "running L2, any hit so far, 0.1 m cells"),
     "map-mask": "The rear axle leaves nuScenes' map mask, which includes pavements. No paper's.",
-    "perception": "Regions against ones projected by rule; futures of agents matched within 2 m.",
+    "perception": "Regions against the rule's; vehicles within 30 m, and futures, matched to 2 m.",
 }
 
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from geocog import CONSTANT_VELOCITY
 from geocog.logs.agent_messages import reasoning_message
 from geocog.logs.drive import ALWAYS, Drive, Span
@@ -19,7 +21,7 @@ from geocog.logs.writer import bag_writer
 from geocog.models.wcog.config import WCogConfig
 from geocog.planners import Planner, WCogOptions, load_planner
 from geocog.planners.constant_velocity import ConstantVelocity
-from geocog.replay.judge import judge
+from geocog.replay.judge import judge, judge_reasoning
 from geocog.replay.players import Feed, Outcome, in_process, through_ros
 from geocog.replay.rows import Row, frame_row
 from geocog.runtime.bundle import Bundle
@@ -106,7 +108,7 @@ class ScenePlayer:
         for seen, outcome in self._outcomes(drive, scene.span or drive.scored):
             if isinstance(outcome, Reasoning):
                 write("/geocog/reasoning", outcome.stamp_ns, reasoning_message(outcome))
-                rows[-1]["reasoning"] = dataclasses.asdict(outcome)
+                judge_reasoning(rows[-1], np.array(who.config.times_s), outcome)
                 continue
             plan = outcome if isinstance(outcome, Plan) else None
             if plan and seen:
@@ -123,7 +125,7 @@ class ScenePlayer:
 
     def play(self, index: int, scene: Scene) -> None:
         """A scene that cannot be read, or gives no frame, becomes one failed row."""
-        about: Row = {"notes": [], "from_future": False, "listed": 0}
+        about: Row = {"notes": [], "from_future": False, "listed": 0, "simulated": True}
         fault, rows, drive = DriveError(f"{scene.name} gave no frame"), [], None
         try:
             drive, cameras = self._source.drive(scene.drive), self._contender.config.cameras
@@ -140,6 +142,7 @@ class ScenePlayer:
                     "notes": list(drive.notes),
                     "from_future": drive.commands_from_future,
                     "listed": listed,
+                    "simulated": drive.simulated,
                 }
         # A minute of a bag may hold odometry alone.
         if not rows and not (drive and scene.span):

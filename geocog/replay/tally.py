@@ -56,6 +56,7 @@ class Tally:
         )
         self._labels: Counter[str] = Counter()
         self._detections: dict[str, array[float]] = defaultdict(lambda: array("f"))
+        self._followed: tuple[str, dict[str, str]] = "", {}
         self._totals: dict[str, Row] = {}
         if isinstance(source, Navsim):
             self._join_navsim(source)
@@ -115,6 +116,13 @@ class Tally:
     def _add_frame(self, row: Row) -> None:
         self.counts.update(frames=1, failed=int(bool(row["fault"])))
         self._labels.update(row.get("labels", {}))
+        if row["scene"] != self._followed[0]:
+            self._followed = row["scene"], {}
+        for label, track in row.get("tracks", {}).items():
+            self.counts.update(
+                tracked=1, switches=int(self._followed[1].get(label, track) != track)
+            )
+            self._followed[1][label] = track
         for name in (PLANNER, "constant_velocity"):
             self.series[name].append(frame_mean(row, name, L2))
         self.series["latency"].append(row.get("latency_ms", {}).get("total", np.nan))
@@ -162,6 +170,8 @@ class Tally:
             )
         if (found := self.detection_map()) is not None:
             result["detection_map"] = found
+            result["identity_switches"] = self.counts["switches"]
+            result["tracked_boxes"] = self.counts["tracked"]
         result["rejected"] = dict(self.objections.most_common())
         result["passes_mean"] = self.counts["passes"] / self.counts["planned"]
         result["latency_ms"] = {
@@ -173,6 +183,15 @@ class Tally:
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         bundle, counts, found = self.contender.bundle, self.counts, []
+        if (
+            bundle
+            and bundle.manifest.simulator_only
+            and not all(a.get("simulated") for a in self.abouts)
+        ):
+            found.append(
+                "The bundle was trained in a simulator alone, and is for simulation. What it makes "
+                "of real footage means nothing."
+            )
         if bundle and not bundle.manifest.trained:
             found.append(
                 "The bundle is untrained: this shows the plumbing only. What it sees, plans and "

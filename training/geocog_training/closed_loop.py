@@ -16,9 +16,9 @@ from geocog.planners.selection import EXACT
 from geocog.runtime.backends.registry import gpu_name
 from geocog.runtime.bundle import Bundle, Validation
 from geocog.scene.observation import Observation
-from geocog_training.data.shards import Shard
+from geocog_training.data.shards import Shard, thinned
 
-_SCENES, _FRAMES_A_SCENE, _SPACING = 16, 8, 10
+_SCENES, _FRAMES_A_SCENE, _SPACING_S = 16, 8, 2.0
 
 
 @functools.lru_cache(1)
@@ -51,10 +51,7 @@ def validate(bundle: Bundle, shards: Sequence[Shard]) -> Validation | None:
     for recipe in (chosen := scenes[:: -(-len(scenes) // _SCENES)]):
         drive = recipe.origin.drive(recipe.scene.drive)
         planner.reset()
-        turns = itertools.cycle(range(_SPACING))
-        frames = drive.observations(
-            planner.cameras, recipe.scene.span, lambda _, t=turns: not next(t)
-        )  # type: ignore[misc]
+        frames = drive.observations(planner.cameras, recipe.scene.span, thinned(drive, _SPACING_S))
         for seen in itertools.islice(
             (f for f in frames if isinstance(f, Observation)), _FRAMES_A_SCENE
         ):

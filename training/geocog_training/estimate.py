@@ -1,4 +1,4 @@
-"""What a run will cost, from timing each of its stages on its first scene."""
+"""What a run will cost, from timing each of its stages on one scene."""
 
 import shutil
 import time
@@ -19,14 +19,14 @@ from geocog_training.loop import step_count
 from geocog_training.recipe import Recipe
 from geocog_training.tasks.base import Feature, Task
 
-_PROBED_BATCH = 16
+_PROBED_BATCH, _TRIED_SCENES = 16, 20
 # Gradients, and Adam's two moments.
 _BYTES_A_TRAINED_WEIGHT = 12
 
 
 @dataclass
 class Estimate:
-    """`probes` has the first scene of each entry of the data, and how many scenes it stands for."""
+    """`probes` has one scene of each entry of the data, and how many scenes it stands for."""
 
     probes: list[tuple[Shard, int]] = field(default_factory=list)
     seconds: float = 0.0
@@ -37,8 +37,9 @@ class Estimate:
 
     def add_data(self, recipes: Sequence[ShardRecipe]) -> None:
         started, missing = time.monotonic(), [recipe for recipe in recipes if not recipe.built]
-        for tried, recipe in enumerate(recipes[:20], 1):
-            if len(shard := recipe.open()) or tried == len(recipes[:20]):
+        first = (missing or recipes)[:_TRIED_SCENES]
+        for tried, recipe in enumerate(first, 1):
+            if len(shard := recipe.open()) or tried == len(first):
                 self.probes.append((shard, len(recipes)))
                 self.seconds += (time.monotonic() - started) / tried * max(len(missing) - tried, 0)
                 size = sum(

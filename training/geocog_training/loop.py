@@ -71,10 +71,10 @@ class _Steps(torch.utils.data.Dataset[list[Batch]]):
         self._draws, self._read, self._stage = draws, read, stage
         self._rank, self._ranks = accelerator.process_index, accelerator.num_processes
 
-    def places(self, step: int) -> list[range]:
-        own = range(step * self._stage.batch, (step + 1) * self._stage.batch)[
-            self._rank :: self._ranks
-        ]
+    def places(self, step: int) -> list[list[int]]:
+        """Samples of one kind go together, since they need the same padding."""
+        every = range(step * self._stage.batch, (step + 1) * self._stage.batch)
+        own = sorted(every[self._rank :: self._ranks], key=self._draws.kind)
         size = self._stage.micro_batch or len(own)
         return [own[start : start + size] for start in range(0, len(own), size)]
 

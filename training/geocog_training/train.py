@@ -1,14 +1,12 @@
 """Runs a recipe and writes its bundle. Each stage starts from a bundle and ends in one."""
 
-import datetime
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import filelock
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator
 from accelerate.utils import DistributedType
 
 from geocog.cache import fingerprint
@@ -29,6 +27,7 @@ from geocog_training.estimate import Estimate
 from geocog_training.features import FeatureCache, split_needs
 from geocog_training.labels.game import PHRASES
 from geocog_training.loop import fit
+from geocog_training.machine import accelerated, fast_attention
 from geocog_training.recipe import Data, Recipe
 from geocog_training.stages import Grpo, Stage
 from geocog_training.tasks.geocot import Grounding
@@ -46,21 +45,6 @@ _NEEDS = {
     "scene": "boxes, a map and a route",
 }
 _HOW = {"stages", "data", "precision", "cache_features", "loaders", "checkpoint_s", "run"}
-
-
-def _accelerator(precision: str) -> Accelerator:
-    on_gpu = torch.cuda.is_available()
-    fast = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
-    narrow = precision == "bf16" or (precision == "auto" and fast)
-    # Reading a dataset may keep one process busy for hours while the others wait.
-    patient = InitProcessGroupKwargs(backend=None, timeout=datetime.timedelta(days=7))
-    handlers = [
-        DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
-        patient,
-    ]
-    return Accelerator(
-        mixed_precision="bf16" if narrow else "no", cpu=not on_gpu, kwargs_handlers=handlers
-    )
 
 
 class _Run:
@@ -156,7 +140,9 @@ class _Run:
         if isinstance(model, WCog) and not self._init:
             scales = corpus.normalisation(self._learning, model.config)
             model.config = model.config.model_copy(update={"normalisation": scales})
-        self._store(0, model, self._record(self._init and self._init.manifest.training, None))
+        self._store(
+            0, model, self._record(self._init.manifest.training if self._init else None, None)
+        )
 
     def _learn(self, done: int, stage: Stage, start: Bundle) -> None:
         recipe, state, folder = self._recipe, self._accelerator, self._stage_folder(done)
@@ -234,17 +220,17 @@ def train(recipe: Recipe, out: Path, check_only: bool = False) -> Bundle | None:
         raise ConfigError("the recipe names no data; add --data PATH")
     check_free(out)
     folder = recipe.run or out.resolve().with_name(f"{out.resolve().name}.run")
-    accelerator, level = _accelerator(recipe.precision), _log.level
-    try:
-        _log.setLevel(level if accelerator.is_main_process else logging.ERROR)
+    with accelerated(recipe.precision) as accelerator, fast_attention(accelerator):
         run = _Run(recipe, folder, accelerator)
         folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / f".lock-{accelerator.process_index}", timeout=0):
+        try:
+            lock = filelock.FileLock(folder / f".lock-{accelerator.process_index}").acquire(
+                blocking=False
+            )
+        except filelock.Timeout:
+            raise ConfigError(
+                f"another run is using {folder}; wait, or give another --out"
+            ) from None
+        with lock:
             run.estimate()
             return None if check_only else run.train(out)
-    except filelock.Timeout:
-        raise ConfigError(f"another run is using {folder}; wait, or give another --out") from None
-    finally:
-        _log.setLevel(level)
-        # accelerate would hold the next run in this process to this one's precision.
-        AcceleratorState._reset_state()

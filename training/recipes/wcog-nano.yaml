@@ -18,13 +18,13 @@ model:
   perception: {width: 32, heads: 2, cells: 24, range_m: 36, heights_m: [0.1, 1.0], points: 2, encoder_layers: 1, decoder_layers: 2, queries: 32, tracks: 8}
   denoiser: {width: 64, heads: 2, encoder_blocks: 2, decoder_blocks: 2, aligned_block: 2, latent: 16}
 data:
-  - {path: "sim:0:1000", driver: disturbed, every_s: 0.6}
+  - {path: "sim:0:900", driver: disturbed, every_s: 0.6}
 validation: 0.03
 checkpoint_s: 60
 stages:
   - {task: pretrain, steps: 3500, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
   - {task: perception, steps: 2000, batch: 32, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
-  - {task: vlm, steps: 1500, batch: 48, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
+  - {task: vlm, steps: 1500, batch: 48, micro_batch: 16, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
   - {task: vae, steps: 400, batch: 128, learning_rate: 3.0e-3}
   - {task: addt, steps: 2500, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
   - {task: grpo, steps: 150, batch: 16, learning_rate: 3.0e-5, drives: 64}

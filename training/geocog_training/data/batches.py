@@ -92,8 +92,8 @@ class Reader:
         first = max(item.row - 16, 0)
         stamps_ns = item.shard.records(first, item.row + 1 - first)["stamp_ns"]
         ages_s = (stamps_ns[-1] - stamps_ns) / SECOND_NS
-        rows = first + np.flatnonzero((ages_s > 0) & (ages_s <= 1.3 * self.memory_s))
-        rows = [row for row in rows.tolist() if "boxes" in item.shard.notes[row]["kinds"]]
+        near = first + np.flatnonzero((ages_s > 0) & (ages_s <= 1.3 * self.memory_s))
+        rows = [row for row in near.tolist() if "boxes" in item.shard.notes[row]["kinds"]]
         return (
             item._replace(row=int(random.choice(rows)))
             if rows and random.random() > _MEMORYLESS
@@ -140,10 +140,13 @@ class Draws:
     def _shuffled(self, kind: Kind, epoch: int) -> Any:
         return np.random.default_rng([*self._seed, epoch]).permutation(len(self._places[kind]))
 
-    def __getitem__(self, place: int) -> Item:
-        # The golden ratio spreads the kinds evenly over any stretch of places.
+    def kind(self, place: int) -> Kind:
+        """The golden ratio spreads the kinds evenly over any stretch of places."""
         share = (place * 0.6180339887498949) % 1 * self._shares[-1]
-        kind = self.kinds[int(np.searchsorted(self._shares, share, "right"))]
+        return self.kinds[int(np.searchsorted(self._shares, share, "right"))]
+
+    def __getitem__(self, place: int) -> Item:
+        kind = self.kind(place)
         epoch, at = divmod(place, len(self._places[kind]))
         index, row = self._places[kind][self._order(kind, epoch)[at]].tolist()
         return Item(kind, self._shards[index], row, (*self._seed, place))

@@ -49,7 +49,7 @@ def build(recipes: Sequence[ShardRecipe], state: Any) -> list[Shard]:
     state.wait_for_everyone()
     shards = [recipe.open() for recipe in recipes]
     for origin, own in itertools.groupby(shards, lambda shard: shard.recipe.origin):
-        frames, faults = 0, []
+        frames, faults = 0, list[str]()
         for shard in own:
             frames, faults = frames + len(shard), faults + shard.faults
         if not frames:

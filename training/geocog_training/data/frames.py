@@ -108,7 +108,7 @@ def conversation_frame(form: Format, conversation: Conversation) -> Frame | None
         if path := conversation.images.get(camera.name):
             rgb, _ = CameraImage(0, str(path), np.fromfile(path, np.uint8)).decode()
             fitted = PIL.ImageOps.fit(PIL.Image.fromarray(rgb), (camera.width, camera.height))
-            images[index], record["present"][index] = fitted, True
+            images[index], record["present"][index] = np.asarray(fitted), True
     note = {"kinds": ["vqa"], "turns": conversation.turns}
     return Frame(record, note, images) if record["present"].any() else None
 

@@ -52,7 +52,7 @@ class Shard:
         return np.fromfile(self.folder / name, kind, size, offset=offset).reshape(shape)
 
 
-def _thinned(drive: Drive, every_s: float) -> Callable[[int], bool]:
+def thinned(drive: Drive, every_s: float) -> Callable[[int], bool]:
     """Whether to keep each stamp, asked in rising order. Uneven gaps suit tracking."""
     random, due_ns = np.random.default_rng(int(drive.track.stamps_ns[0]) % 2**63), 0
 
@@ -157,7 +157,7 @@ class Origin:
             yield from (conversation_frame(self.form, c) for c in self.conversations[scene.name])
             return
         drive = self.drive(scene.drive)
-        make, wanted = FrameMaker(self.form, drive, self.labels), _thinned(drive, self.data.every_s)
+        make, wanted = FrameMaker(self.form, drive, self.labels), thinned(drive, self.data.every_s)
         for seen in drive.observations(self.form.cameras, scene.span, wanted):
             try:
                 yield seen.message if isinstance(seen, Failure) else make(seen)

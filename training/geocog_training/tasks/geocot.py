@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from geocog.models.geocot import text
 from geocog.scene.plan import Region
@@ -25,7 +26,8 @@ class Grounding(LanguageTask):
         regions = [Region(text.CATEGORIES[index], box) for index, box in pairs if index >= 0]
         return text.region_values(regions, self.model.config.regions)
 
-    def forward(self, batch: Batch) -> Metrics:
+    def lessons(self, batch: Batch) -> tuple[list[Lesson], Tensor]:
+        """And the features that their slots stand for."""
         model, config, language = self.model, self.model.config, self.model.language
         numbers, randoms, lessons = pose_numbers(model, batch), batch.randoms(1), []
         boxes = np.zeros((len(batch), config.regions, 4), np.float32)
@@ -45,7 +47,11 @@ class Grounding(LanguageTask):
             moved = batch.put(boxes) + self.stage.box_noise * batch.normal(2, config.regions, 4)
             sampled = model.geometry_tokens(model.geometric_proj(GEOMETRY(model, batch)), moved)
             features = torch.cat([features, sampled], dim=1)
-        tokens, states = read(model, batch, [lesson.tokens for lesson in lessons], features)
+        return lessons, features
+
+    def forward(self, batch: Batch) -> Metrics:
+        lessons, features = self.lessons(batch)
+        tokens, states = read(self.model, batch, [lesson.tokens for lesson in lessons], features)
         return self.answer_loss(batch, lessons, tokens, states)
 
 

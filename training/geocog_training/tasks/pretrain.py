@@ -44,7 +44,7 @@ class Pretraining(Task):
     @staticmethod
     def _painted(head: nn.Module, patches: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
         found = functional.pixel_shuffle(head(patches).permute(0, 3, 1, 2), _SUBCELLS).float()
-        return found, functional.adaptive_avg_pool2d(truth, found.shape[2:])
+        return found, functional.adaptive_avg_pool2d(truth, (found.shape[2], found.shape[3]))
 
     def _pixels(self, patches: Tensor, truth: Tensor) -> Tensor:
         found, truth = self._painted(self.dense, patches, truth)
@@ -61,7 +61,7 @@ class Pretraining(Task):
         if images.shape[1] > 1:
             other = (
                 torch.arange(len(batch)),
-                [r.integers(1, images.shape[1]) for r in batch.randoms(1)],
+                torch.tensor([r.integers(1, images.shape[1]) for r in batch.randoms(1)]),
             )
             metrics["side_pixels"] = self._pixels(model.backbone.tower(images[other]), truth[other])
         if self.depth:

@@ -60,9 +60,10 @@ class Understanding(LanguageTask):
         super().__init__(model, stage)
         self.detection = Detection(model) if "perception" in stage.train else None
 
-    def forward(self, batch: Batch) -> Metrics:
-        model, config, stage = self.model, self.model.config, self.stage
-        live, codes, _ = split_percepts(PERCEPTS(model, batch))
+    def lessons(self, batch: Batch) -> tuple[list[Lesson], Tensor, Tensor, Tensor]:
+        """And the features that their slots stand for, which agents are there, and where."""
+        model, config = self.model, self.model.config
+        live = split_percepts(PERCEPTS(model, batch))[0]
         live = live & batch.put([item.kind != "vqa" for item in batch.items])[:, None]
         (opened, rows), numbers, lessons = (
             prompts(model, batch, live),
@@ -82,9 +83,13 @@ class Understanding(LanguageTask):
                 action = dict(zip(("speed", "course"), thought["action"].split(", "), strict=True))
                 self.teach(lesson, model.language.answers[0], thought | action)
             self.teach_plan(lesson, numbers[index])
-        tokens, states = read(
-            model, batch, [one.tokens for one in lessons], _features(model, batch)
-        )
+        return lessons, _features(model, batch), live, rows
+
+    def forward(self, batch: Batch) -> Metrics:
+        model, config, stage = self.model, self.model.config, self.stage
+        lessons, features, live, rows = self.lessons(batch)
+        codes = split_percepts(PERCEPTS(model, batch))[1]
+        tokens, states = read(model, batch, [one.tokens for one in lessons], features)
         metrics = self.answer_loss(batch, lessons, tokens, states)
 
         world = model.world(

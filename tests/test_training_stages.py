@@ -1,0 +1,102 @@
+"""Each stage learns, on simulator scenes that it has not seen, and leaves the rest alone."""
+
+import numpy as np
+import pytest
+import torch
+
+from geocog.logs.sources import open_drive
+from geocog.planners import WCogOptions, load_planner
+from geocog_training.data.batches import Draws, Reader
+from geocog_training.data.frames import Format
+from geocog_training.data.shards import Origin
+from geocog_training.recipe import load_recipe
+from geocog_training.tasks.registry import create_task
+from trainings import SCENES, changed, settings, stage_models, trained
+
+STAGES = {
+    "geocot": [
+        ({"task": "pretrain", "steps": 25}, "pixels", {"vision", "geometry"}),
+        ({"task": "grounding", "steps": 20}, "answer", {"language"}),
+        ({"task": "chain", "steps": 20, "lora": 8}, "answer", {"language", "projector"}),
+    ],
+    "wcog": [
+        ({"task": "perception", "steps": 30}, "centre_m", {"perception"}),
+        ({"task": "vlm", "steps": 12, "micro_batch": 8}, "answer", {"language", "world"}),
+        ({"task": "vae", "steps": 40}, "error", {"vae"}),
+        ({"task": "addt", "steps": 40, "draws": 2}, "noise", {"denoiser"}),
+        ({"task": "grpo", "steps": 40, "batch": 8, "learning_rate": 2e-3}, "pdms", {"denoiser"}),
+    ],
+}
+# So that perception hands on some agents however little it has learnt.
+CHANGES = {"geocot": [], "wcog": ["model.perception.birth_score=0.005"]}
+
+
+@pytest.fixture(scope="module", params=STAGES)
+def run(request, tmp_path_factory):
+    planner, out = request.param, tmp_path_factory.mktemp("run") / "bundle"
+    given = settings(*(stage for stage, _, _ in STAGES[planner]))
+    return planner, trained(f"{planner}-nano", out, *given, *CHANGES[planner])
+
+
+def test_each_stage_improves_its_held_out_metric_and_moves_only_its_own_parts(run):
+    planner, bundle = run
+    models, records = stage_models(bundle.path), bundle.manifest.training.stages
+    for index, (stage, metric, learning) in enumerate(STAGES[planner]):
+        before, after = records[index].before[metric], records[index].after[metric]
+        print(stage["task"], metric, before, after)
+        assert after > before + 0.03 if metric == "pdms" else after < 0.9 * before, stage
+        assert changed(*models[index : index + 2]) == learning
+
+
+def test_the_manifest_tells_what_it_learnt_from_and_what_was_held_out(run):
+    manifest = run[1].manifest
+    assert manifest.simulator_only and len(manifest.validation.drives) >= 1
+    assert manifest.speed_range_mps[0] == 0 and manifest.speed_range_mps[1] > 25
+    assert list(run[1].path.with_name("bundle.run").glob("1-*/events.out.tfevents.*"))
+
+
+def test_what_is_trained_is_what_is_driven(run):
+    """A frame as the trainer stores it, against the same frame in the planner."""
+    planner, bundle = run
+    recipe = load_recipe(f"{planner}-nano", [SCENES, "data.0.every_s=0", "data.0.path=sim:2"])
+    shard = Origin(recipe.data[0], Format.of(recipe.model, False)).shards()[0].open()
+    task = create_task(bundle.load_model(), recipe.stages[-1 - (planner == "wcog")], 0)
+    batch = Reader(["images"])([Draws([shard], {"trajectory": 1}, [0])[0]._replace(row=0)])
+    options = WCogOptions(reasoning_period_s=0) if planner == "wcog" else None
+    driver = load_planner(bundle, "eager", options)
+    plan = driver.plan(next(open_drive("sim:2").observations(driver.cameras)))
+    with torch.no_grad():
+        if planner == "wcog":
+            given = task.model.denoiser.condition(*task.inputs(batch)[0])
+            assert given.live.sum() == 1 + len(plan.agents.futures) > 1
+            np.testing.assert_allclose(task.planned(batch, given)[0, 0], plan.poses, atol=1e-3)
+        else:
+            (lesson,), features = task.lessons(batch)
+            asked, rows = lesson.taught[0][0], task.model.config.image_slot.rows
+            assert driver._decoder.tokens[:asked] == lesson.tokens[:asked]
+            np.testing.assert_allclose(features[0, rows], driver._decoder.features[rows], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("planner", "stage", "changes"),
+    [
+        ("geocot", {"task": "chain", "box_noise": 0.1}, ["model.sampling=global"]),
+        ("geocot", {"task": "chain", "train": ["language"]}, ["model.sampling=none", "blank=true"]),
+        (
+            "wcog",
+            {"task": "vlm", "train": ["perception", "language", "world"], "box_weight": 0},
+            [],
+        ),
+        (
+            "wcog",
+            {"task": "addt"},
+            ["model.denoiser.decoupled=false", "model.denoiser.joint=false"],
+        ),
+    ],
+)
+def test_an_ablation_is_a_setting_that_trains_and_plans(tmp_path, planner, stage, changes):
+    given = [*settings(stage | {"steps": 2, "batch": 4}), "data.0.path=sim:2:4", *changes]
+    bundle = trained(f"{planner}-nano", tmp_path / "bundle", *given, *CHANGES[planner])
+    expected = load_recipe(f"{planner}-nano", given).stages[0].train
+    assert changed(*stage_models(bundle.path)) == set(expected)
+    assert bundle.manifest.validation.metrics["frames"] > 0
