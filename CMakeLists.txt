@@ -17,7 +17,7 @@ rosidl_generate_interfaces(${PROJECT_NAME} ${messages}
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
 
 if(NOT GEOCOG_MESSAGES_ONLY)
-  set(nodes geocot_node perception_node wcog_node guard_node sim_node carla_node)
+  file(GLOB nodes RELATIVE "${PROJECT_SOURCE_DIR}" *_node)
   ament_get_python_install_dir(python_dir)
   install(DIRECTORY geocog ${nodes} DESTINATION "${python_dir}"
     PATTERN __pycache__ EXCLUDE PATTERN share EXCLUDE)

@@ -11,3 +11,11 @@
     autostart: true
     # Diagnostics report an input that has been silent for this long.
     input_timeout_s: 2.0
+    # Refuse images that are frozen, black or all one colour.
+    vet_images: true
+    # Plan only under a known command that has not expired. control:=true implies it.
+    require_command: false
+    # A required command expires this long after its stamp.
+    command_timeout_s: 2.0
+    # A frame that takes longer ends the node, which its launch then starts again.
+    hang_timeout_s: 10.0

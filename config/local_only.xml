@@ -12,6 +12,12 @@
   </transport_descriptors>
   <participant profile_name="local_only" is_default_profile="true">
     <rtps>
+      <!-- A node that starts again is otherwise found up to 3 s later. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports><transport_id>shared_memory</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
     </rtps>

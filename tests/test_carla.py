@@ -65,7 +65,7 @@ def test_the_preset_turns_the_bridges_messages_into_vehicle_control():
 
     bridge, frame = "/carla/ego_vehicle", "ego_vehicle/rgb_front"
     optical = np.array([[0, 0, 1, 2], [-1, 0, 0, 0], [0, -1, 0, 2], [0, 0, 0, 1.0]])
-    specs = graph.nodes("carla", {"bundle": "constant-velocity"})
+    specs = graph.nodes("carla", {"bundle": "constant-velocity", "view": "false"})
     with private_network(), running(specs), own_node("bridge") as ours:
         peer, port = Peer(*ours), Port(*ours, RELIABLE)
         controls = peer.listen(
@@ -93,7 +93,8 @@ def test_the_preset_turns_the_bridges_messages_into_vehicle_control():
                     Lens(now, "front", frame, 80, 60, (40, 40), (40, 30))
                 ),
             }
-            image = CameraImage(now, "front", np.zeros(80 * 60 * 4, np.uint8), "bgra8", 80, 60, 320)
+            pixels = np.random.default_rng(step).integers(0, 256, 80 * 60 * 4, np.uint8)
+            image = CameraImage(now, "front", pixels, "bgra8", 80, 60, 320)
             messages |= {f"{bridge}/rgb_front/image": to_message(image, frame)} if camera else {}
             for topic, message in messages.items():
                 port.publish(topic, message)

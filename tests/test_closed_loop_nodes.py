@@ -11,6 +11,7 @@ pytest.importorskip("rclpy")
 from geocog.logs import wire
 from geocog.planners import load_planner
 from geocog.ros import graph
+from geocog.ros.arguments import ARGUMENTS
 from geocog.ros.lockstep import own_node
 from geocog.ros.processes import private_network, running
 from geocog.ros.simulator import private_stack
@@ -49,7 +50,7 @@ def test_perception_planner_and_guard_nodes_answer_as_the_library_does(wcog):
 
 
 def test_in_real_time_the_guard_alone_publishes_on_every_tick_of_the_clock():
-    specs = graph.nodes("sim", {"seed": "2"})
+    specs = graph.nodes("sim", {"seed": "2", "view": "false"})
     with private_network(), running(specs) as (guard, _), own_node("test") as ours:
         peer, topic = Peer(*ours), "/guard_node/output/trajectory"
         heard, depth = peer.listen(topic, wire.TRAJECTORY), peer.listen("/front/depth", wire.IMAGE)
@@ -63,10 +64,9 @@ def test_in_real_time_the_guard_alone_publishes_on_every_tick_of_the_clock():
 
 
 def test_every_launch_has_the_guard_and_it_refuses_a_misspelt_limit(tmp_path):
-    for launch in graph.ARGUMENTS:
-        assert "guard_node" in [
-            s.name for s in graph.nodes(launch, {"bundle": "constant-velocity"})
-        ]
+    for launch in ARGUMENTS:
+        given = {"bundle": "constant-velocity"} | ({"bag": "a"} if launch == "replay" else {})
+        assert "guard_node" in [spec.name for spec in graph.nodes(launch, given)]
     command = [sys.executable, "-m", "guard_node", "--ros-args", "-p", "vehicle.widht_m:=2"]
     with private_network():
         node = subprocess.run(command, capture_output=True, text=True)

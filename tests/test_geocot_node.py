@@ -98,7 +98,7 @@ def test_up_plans_and_ctrl_c_ends_its_nodes():
         finally:
             up.send_signal(signal.SIGINT)
     assert up.returncode == 0
-    assert [Path(f"/proc/{child}").exists() for child in children] == [False, False]
+    assert [Path(f"/proc/{child}").exists() for child in children] == [False] * 3
 
 
 def test_a_busy_worker_skips_to_the_newest_item():

@@ -69,7 +69,7 @@ def test_colcon_builds_a_node_that_starts(checkout, tmp_path):
     )
     installed = tmp_path / "install" / "geocog_ros"
     assert (installed / "share/geocog_ros/launch/wcog.launch.py").is_file()
-    assert len(list(installed.glob("lib/geocog_ros/*_node"))) == 6
+    assert len(list(installed.glob("lib/geocog_ros/*_node"))) == 9
     script = """. install/setup.sh
         python -c 'import geocog, geocog_ros; print(geocog.__file__, geocog_ros.__file__)'
         install/geocog_ros/lib/geocog_ros/geocot_node"""

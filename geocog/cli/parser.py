@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from geocog import __version__
 from geocog.cli.label_arguments import label_arguments
-from geocog.ros.graph import ARGUMENTS, PLANNERS
+from geocog.ros.arguments import ARGUMENTS
+from geocog.ros.graph import PLANNERS, VEHICLES
 from geocog.scene.errors import ConfigError
 
 _BUNDLE = "bundle folder or hub id"
@@ -53,8 +54,8 @@ def _drive_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=NAME",
-        help="a bag's topic for a camera (front, back_left, ...), CAMERA_info, odometry or "
-        "command, where several fit; or NAVSIM's camera for one of those",
+        help="a bag's topic for a camera (front, back_left, ...), CAMERA_info, odometry, "
+        "command or route, where several fit; or NAVSIM's camera for one of those",
     )
 
 
@@ -121,6 +122,12 @@ def build_parser() -> Parser:
     up.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help="launch arguments")
     up.add_argument("--bundle", help="the same as bundle:=")
 
+    doctor = command("doctor", "check the install and, given a launch, its bundle and live topics")
+    doctor.add_argument("launch", nargs="?", choices=VEHICLES)
+    doctor.add_argument("settings", nargs="*", metavar="NAME:=VALUE", help="launch arguments")
+    doctor.add_argument("--bundle", help="the same as bundle:=")
+    doctor.add_argument("--listen", type=_positive, default=3, metavar="S", help="default: 3")
+
     train = command("train", "train a bundle from a recipe")
     train.add_argument("recipe", help="a YAML file, or a shipped recipe such as geocot-small")
     train.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="e.g. stages.0.epochs=3")
@@ -141,6 +148,7 @@ def build_parser() -> Parser:
     build = command("build", "compile a bundle and check it against eager torch, ahead of time")
     build.add_argument("--bundle", required=True, help=_BUNDLE)
     build.add_argument("--backend", default="auto", help=_BACKEND)
+    build.add_argument("--vehicle", type=Path, metavar="FILE", help="the guard's limits")
 
     bench = command("bench", "time each back end beside eager torch")
     bench.add_argument("drive", type=Path, nargs="?", help="default: drawn frames")

@@ -1,23 +1,27 @@
 import argparse
+import contextlib
+import logging
 import signal
 import time
 
+from geocog.cli.options import launch_arguments
+from geocog.ros.arguments import Values
 from geocog.ros.graph import nodes
-from geocog.ros.processes import running
-from geocog.scene.errors import ConfigError
+from geocog.ros.isolation import how_to_join
+from geocog.ros.processes import Supervisor, private_network, running
 
 
 def run(arguments: argparse.Namespace) -> int:
-    given = {"bundle": arguments.bundle} if arguments.bundle else {}
-    for setting in arguments.settings:
-        name, separator, given[name] = setting.partition(":=")
-        if not separator:
-            raise ConfigError(f"cannot read {setting!r}; a launch argument looks like name:=value")
+    given = launch_arguments(arguments)
+    specs = nodes(arguments.launch, given)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with running(nodes(arguments.launch, given)) as processes:
+    with contextlib.ExitStack() as stack:
+        if Values.of(arguments.launch, given).flag("isolated"):
+            logging.getLogger(__name__).info(how_to_join(stack.enter_context(private_network())))
+        supervisor = Supervisor(specs, stack.enter_context(running(specs)))
         try:
-            while not (ended := [process for process in processes if process.poll() is not None]):
-                time.sleep(0.2)
+            while (status := supervisor.poll()) is None:
+                time.sleep(0.1)
         except KeyboardInterrupt:
             return 0
-        return abs(ended[0].returncode)
+        return status

@@ -13,7 +13,7 @@ from geocog.logs.wire import header, make, planar, pose_message
 from geocog.scene.ego import BASE_FRAME, DIRECTIONS, Command, EgoState
 from geocog.scene.errors import CalibrationError, MessageError, OdometryError
 from geocog.scene.images import COMPRESSED, CameraImage
-from geocog.scene.poses import quaternion_of, transform
+from geocog.scene.poses import planar_transform, quaternion_of, transform
 from geocog.scene.rig import Lens, Mount
 from geocog.scene.synchroniser import Event, Input
 
@@ -22,6 +22,12 @@ def names_rectified(image_topic: str) -> bool:
     """ROS has no flag for this: `image_proc` and the drivers say it in the topic's name."""
     words = re.split(r"[^a-z]+", image_topic.lower())
     return not {"rect", "rectified", "undistorted"}.isdisjoint(words)
+
+
+def is_rectified(image_geometry: str, image_topic: str) -> bool:
+    return (
+        names_rectified(image_topic) if image_geometry == "auto" else image_geometry == "rectified"
+    )
 
 
 def _is_rotation(turn: Any) -> bool:
@@ -143,6 +149,15 @@ def transforms_message(mounts: list[Mount]) -> Any:
             )
             for mount in mounts
         ]
+    )
+
+
+def placement_message(state: EgoState) -> Any:
+    """Where the vehicle is, for /tf."""
+    world_from_body = planar_transform(state.pose)
+    world_from_body[2, 3] = state.z_m
+    return transforms_message(
+        [Mount(state.stamp_ns, state.frame, state.body_frame, world_from_body)]
     )
 
 

@@ -1,5 +1,6 @@
 """Plans and the guard's trajectories to and from ROS messages."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,9 @@ def to_plan(message: Any, tracking: bool = False) -> Plan:
     )
 
 
-def trajectory_message(trajectory: Trajectory) -> Any:
+def trajectory_message(
+    trajectory: Trajectory, shadow: bool = False, caveats: Sequence[str] = ()
+) -> Any:
     point, duration = make("geocog_ros/TrajectoryPoint"), make("builtin_interfaces/Duration")
     points = [
         point(
@@ -76,7 +79,8 @@ def trajectory_message(trajectory: Trajectory) -> Any:
     ]
     cause, plan = trajectory.objection or Objection("", ""), header(trajectory.plan_ns, "").stamp
     why = MODES.index(trajectory.mode), cause.code, cause.message, plan, list(trajectory.verdicts)
-    return make(wire.TRAJECTORY)(header(trajectory.stamp_ns, trajectory.frame), points, *why)
+    world = header(trajectory.stamp_ns, trajectory.frame)
+    return make(wire.TRAJECTORY)(world, points, *why, shadow, list(caveats))
 
 
 def to_trajectory(message: Any) -> Trajectory:

@@ -22,6 +22,7 @@ _USUAL = {
     "odometry": "/localization/kinematic_state",
     "objects": "/perception/object_recognition/tracking/objects",
 }
+_USUAL_ROUTES = ("/planning/route", "/planning/mission_planning/route")
 _TRANSPORT = re.compile(r"/(compressed|compressed_?video|ffmpeg|foxglove|h26[45])$")
 _NOT_THE_VEHICLE = {"goal", "initialpose", "initial", "target", "checkpoint", "setpoint"}
 _SIDES = {"front": "front", "back": "back", "rear": "back", "left": "left", "right": "right"}
@@ -36,10 +37,12 @@ class Topics:
     odometry: str
     command: str | None
     objects: str | None
+    route: str | None = None
 
     def roles(self) -> dict[str, str]:
         infos = {f"{camera}_info": topic for camera, topic in self.infos.items()}
         others = {"odometry": self.odometry, "command": self.command, "objects": self.objects}
+        others["route"] = self.route
         return self.images | infos | {role: topic for role, topic in others.items() if topic}
 
 
@@ -144,6 +147,7 @@ def find_topics(
     fixed = {
         "odometry": of(wire.ODOMETRY, *POSES) + moving,
         "command": of(wire.COMMAND),
+        "route": of(wire.LANELET_ROUTE, wire.PATH),
         "objects": of(TRACKED_OBJECTS, SCENE_UPDATE, wire.AGENTS),
     }
     for role, topic in chosen.items():
@@ -166,10 +170,14 @@ def find_topics(
     # Foxglove's scenes also draw maps and the vehicle itself.
     boxes = of(TRACKED_OBJECTS) or [t for t in of(SCENE_UPDATE) if "annotations" in _words(t)]
     boxes = boxes or [topic for topic in of(wire.AGENTS) if topic.endswith(LABELS)]
+    # A path may be anything, such as a planner's answer, and is a route only if the user says so.
+    usual = [t for t in _USUAL_ROUTES if t in of(wire.LANELET_ROUTE)]
+    route = chosen.get("route") or (usual[0] if usual and not fixed["command"] else None)
     return Topics(
         {camera: topic for camera, topic in images.items() if camera in {*infos, *with_lens}},
         infos,
         _only("odometry", odometry, chosen),
-        _only("command", fixed["command"], chosen) if fixed["command"] else None,
+        _only("command", fixed["command"], chosen) if fixed["command"] and not route else None,
         _only("objects", boxes, chosen) if boxes or "objects" in chosen else None,
+        route,
     )

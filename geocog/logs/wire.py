@@ -29,10 +29,13 @@ AGENTS = "geocog_ros/msg/Agents"
 AGENT_TOKENS = "geocog_ros/msg/AgentTokens"
 REASONING = "geocog_ros/msg/Reasoning"
 TRAJECTORY = "geocog_ros/msg/Trajectory"
+CAVEATS = "geocog_ros/msg/Caveats"
 CLOCK = "rosgraph_msgs/msg/Clock"
 RECEIPT = "geocog_ros/msg/Receipt"
+LANELET_ROUTE = "autoware_planning_msgs/msg/LaneletRoute"
+LANELET_MAP = "autoware_map_msgs/msg/LaneletMapBin"
 
-TF_STATIC = "/tf_static"
+TF, TF_STATIC = "/tf", "/tf_static"
 
 
 @functools.cache

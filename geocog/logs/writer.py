@@ -63,35 +63,41 @@ def bag_writer(path: Path) -> Iterator[Callable[[str, int, Any], None]]:
         (next(folder.glob("*.mcap")) if path.suffix == ".mcap" else folder).rename(path)
 
 
-def write_drive(drive: Drive, path: Path) -> list[Failure]:
-    """Write what a planner reads of `drive`, and its boxes. Returns the unreadable images."""
+def drive_messages(drive: Drive) -> Iterator[tuple[str, int, Any] | Failure]:
+    """Topic, time and message of what a planner reads of `drive`, and of its boxes."""
     mounts: dict[str, Mount] = {}
     lenses: dict[str, Lens] = {}
-    failures, moved = [], False
+    moved = False
+    for event in drive.events(list(drive.frames)):
+        if isinstance(event, Failure):
+            yield event
+        elif isinstance(event, Mount):
+            mounts[event.child], moved = event, True
+        elif isinstance(event, Lens):
+            lenses[event.camera] = event
+        else:
+            stamp_ns, frame = event.stamp_ns, ""
+            if moved:
+                # A late subscriber gets the last message only, so each holds all mounts.
+                yield wire.TF_STATIC, stamp_ns, transforms_message([*mounts.values()])
+                moved = False
+            if isinstance(event, CameraImage) and event.camera in lenses:
+                lens = dataclasses.replace(lenses[event.camera], stamp_ns=stamp_ns)
+                yield topic_of(lens, ""), stamp_ns, to_message(lens)
+                frame = lens.frame
+            yield topic_of(event, ""), stamp_ns, to_message(event, frame)
+            is_front = isinstance(event, CameraImage) and event.camera == FRONT
+            if is_front and (agents := drive.agents(stamp_ns)):
+                yield LABELS, stamp_ns, labels_message(agents, stamp_ns, drive.track.body_frame)
+
+
+def write_drive(drive: Drive, path: Path) -> list[Failure]:
+    """Returns the unreadable images."""
+    failures = []
     with bag_writer(path) as write:
-        for event in drive.events(list(drive.frames)):
-            if isinstance(event, Failure):
-                failures.append(event)
-            elif isinstance(event, Mount):
-                mounts[event.child], moved = event, True
-            elif isinstance(event, Lens):
-                lenses[event.camera] = event
+        for item in drive_messages(drive):
+            if isinstance(item, Failure):
+                failures.append(item)
             else:
-                if moved:
-                    # A late subscriber gets the last message only, so each holds all mounts.
-                    write(wire.TF_STATIC, event.stamp_ns, transforms_message([*mounts.values()]))
-                    moved = False
-                frame = ""
-                if isinstance(event, CameraImage) and event.camera in lenses:
-                    lens = dataclasses.replace(lenses[event.camera], stamp_ns=event.stamp_ns)
-                    write(topic_of(lens, ""), lens.stamp_ns, to_message(lens))
-                    frame = lens.frame
-                write(topic_of(event, ""), event.stamp_ns, to_message(event, frame))
-                is_front = isinstance(event, CameraImage) and event.camera == FRONT
-                if is_front and (agents := drive.agents(event.stamp_ns)):
-                    write(
-                        LABELS,
-                        event.stamp_ns,
-                        labels_message(agents, event.stamp_ns, drive.track.body_frame),
-                    )
+                write(*item)
     return failures

@@ -8,12 +8,16 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import filelock
+from pydantic import Field
 
 import geocog
 from geocog.cache import cache_root
+from geocog.ros.processes import end_with_parent
 from geocog.runtime import processor
 from geocog.runtime.backends import registry
 from geocog.runtime.backends.base import Backend
@@ -28,6 +32,20 @@ _VERDICT = "verdict.json"
 _CHECKER = "geocog.planners.parity"
 
 
+@functools.cache
+def _checksum(path: Path, modified_ns: int) -> int:
+    """A power cut can leave a file at its full size, with other contents."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: _checksum(folder / name, (folder / name).stat().st_mtime_ns) for name in names}
+
+
 class Verdict(Schema):
     """The outcome of a parity check, stored beside the files that it vouches for."""
 
@@ -37,6 +55,7 @@ class Verdict(Schema):
     plan_ms: float
     reference_ms: float
     file_sizes: dict[str, int]
+    checksums: dict[str, int] = Field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -49,17 +68,19 @@ class Verdict(Schema):
         )
 
     def write(self, folder: Path) -> None:
-        (folder / _VERDICT).write_text(self.model_dump_json(), encoding="utf-8")
+        sealed = self.model_copy(update={"checksums": _checksums(folder, self.file_sizes)})
+        (folder / _VERDICT).write_text(sealed.model_dump_json(), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Verdict | None":
-        """None unless the verdict and all its files are there in full."""
+        """None unless the verdict and all its files are there, as they were written."""
         try:
             verdict = cls.model_validate_json((folder / _VERDICT).read_bytes())
             sizes = {name: (folder / name).stat().st_size for name in verdict.file_sizes}
+            found = sizes, _checksums(folder, verdict.checksums)
         except (OSError, ValueError):
             return None
-        return verdict if sizes == verdict.file_sizes else None
+        return verdict if found == (verdict.file_sizes, verdict.checksums) else None
 
 
 @functools.cache
@@ -77,8 +98,31 @@ def _environment() -> str:
     return digest.hexdigest()[:16]
 
 
+def _folders(bundle_id: str) -> Path:
+    return cache_root() / bundle_id / _environment()
+
+
 def _folder(bundle: Bundle, name: str) -> Path:
-    return cache_root() / bundle.id / _environment() / name
+    return _folders(bundle.id) / name
+
+
+def built(bundle_id: str) -> list[Verdict]:
+    """Of the back ends that are compiled for this machine, fastest first."""
+    found = (Verdict.read(_folders(bundle_id) / name) for name in registry.NAMES)
+    return sorted(filter(None, found), key=lambda verdict: verdict.plan_ms)
+
+
+def faster_than(bundle_id: str, backend: str) -> list[str]:
+    """What to try where `backend` is too slow: those measured as faster, then the unmeasured."""
+    verdicts = {verdict.backend: verdict for verdict in built(bundle_id)}
+    own_ms = verdicts[backend].plan_ms if backend in verdicts else float("inf")
+    faster = [v for v in verdicts.values() if v.passed and v.plan_ms < own_ms]
+    rivals = registry.GPU if backend in registry.GPU else (*registry.GPU, *registry.CPU)
+    untried = [name for name in rivals if name not in verdicts and not registry.obstacle(name)]
+    return [
+        *(f"backend:={verdict.backend} ({verdict.plan_ms:.0f} ms)" for verdict in faster),
+        *(f"backend:={name} (not timed yet)" for name in untried[:2]),
+    ]
 
 
 def verify(bundle: Bundle, name: str) -> Verdict:
@@ -99,7 +143,9 @@ def verify(bundle: Bundle, name: str) -> Verdict:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         command = [sys.executable, "-m", _CHECKER, name, str(bundle.path), str(folder)]
-        child = subprocess.run(command, capture_output=True, text=True, check=False)
+        child = subprocess.run(
+            command, capture_output=True, text=True, check=False, preexec_fn=end_with_parent
+        )
         if not (verdict := Verdict.read(folder)):
             (log := folder / "build.log").write_text(child.stdout + child.stderr, encoding="utf-8")
             cause = (child.stderr.strip() or f"exit status {child.returncode}").splitlines()[-1]

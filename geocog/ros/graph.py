@@ -1,61 +1,28 @@
 """The nodes of each launch, for `ros2 launch` and `geocog up` alike. Imports no ROS."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from geocog import CONSTANT_VELOCITY, EXPERT, SHARE
+from geocog import EXPERT, SHARE
+from geocog.ros.arguments import Values, pairs
 from geocog.scene.errors import ConfigError
 
 PLANNERS = ("geocot", "wcog")
-PERCEPTION, GUARD = "perception_node", "guard_node"
+VEHICLES = (*PLANNERS, "vehicle", "autoware")
+PERCEPTION, GUARD, VIEW, ROUTE = "perception_node", "guard_node", "view_node", "route_node"
+BESIDE = "beside_"
 EXPERT_PLAN = "sim_node/output/plan"
-FROM_PERCEPTION = {f"~/input/{name}": f"{PERCEPTION}/output/{name}" for name in ("tokens", "busy")}
-
-# Name: default and description.
-_COMMON = {
-    "bundle": ("", "bundle folder or hub id; overrides the parameter file"),
-    "backend": ("", "back end; overrides the parameter file"),
-    "params": ("", "parameter file to use instead of the shipped one"),
-    "guard": ("true", "start guard_node; without it there is no final trajectory"),
-    "vehicle": ("", "the guard's parameter file, to use instead of config/vehicle.yaml"),
-    "namespace": ("", "namespace of the nodes"),
-}
-_SENSORS = {
-    "image": ("/front/image/compressed", "a CompressedImage topic (*/compressed), or an Image one"),
-    "camera_info": ("", "CameraInfo topic; by default the one beside the image topic"),
-    "odometry": ("/odometry", "Odometry topic"),
-    "command": ("/command", "geocog_ros/Command topic"),
-    "use_sim_time": ("false", "follow /clock"),
-}
-_WCOG = {
-    "cameras": ("", "image topics of other cameras, as back=/rear/image,front_left=/fl/image"),
-    "composed": ("false", "run perception inside wcog_node"),
-}
-ARGUMENTS = {
-    "geocot": _COMMON | _SENSORS,
-    "wcog": _COMMON | _SENSORS | _WCOG,
-    "sim": _COMMON
-    | {
-        "bundle": (EXPERT, "bundle folder or hub id, constant-velocity or expert"),
-        "composed": _WCOG["composed"],
-        "seed": ("0", "of the episode"),
-        "lockstep": ("false", "wait for the nodes, or else run in real time"),
-        "latency": ("0", "seconds that are added to each plan"),
-        "result": ("", "a new file for the episode's result"),
-    },
-    "carla": {name: entry for name, entry in _COMMON.items() if name != "guard"}
-    | {"composed": _WCOG["composed"], "role": ("ego_vehicle", "the vehicle's name in CARLA")},
-}
+RESPAWN_DELAY_S = 0.5
+_REFUSED = 2
 _OTHER_CAMERAS = ("front_left", "front_right", "back_left", "back_right", "back")
 
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """`name` is the node's, its executable's and its Python package's.
+    """`program` is its executable and its Python package, where that is not its name.
 
-    The launch ends when its `last` node does.
+    A node that ends is started again, unless it is the `last`, or a `bystander` that nothing needs.
     """
 
     name: str
@@ -65,12 +32,16 @@ class NodeSpec:
     remappings: dict[str, str] = field(default_factory=dict)
     lifecycle: bool = True
     last: bool = False
+    bystander: bool = False
+    program: str = ""
 
+    @property
+    def respawns(self) -> bool:
+        return not (self.last or self.bystander)
 
-def _flag(values: Mapping[str, str], name: str) -> bool:
-    if values[name].lower() not in ("true", "false"):
-        raise ConfigError(f"{name} is true or false, not {values[name]!r}")
-    return values[name].lower() == "true"
+    def ends_launch(self, status: int, respawned: bool) -> bool:
+        """A refusal at the first start is a mistake. Later, the guard must outlive any fault."""
+        return self.last or (self.respawns and status == _REFUSED and not respawned)
 
 
 def _camera(name: str, image: str, info: str = "") -> dict[str, str]:
@@ -82,110 +53,169 @@ def _camera(name: str, image: str, info: str = "") -> dict[str, str]:
 
 
 def _other_cameras(listed: str) -> dict[str, str]:
-    images = {name: f"/{name}/image/compressed" for name in _OTHER_CAMERAS}
-    for entry in listed.replace(",", " ").split():
-        name, _, images[name] = entry.partition("=")
-        if not (name.isidentifier() and images[name]) or name == "front":
-            raise ConfigError(f"cannot use {entry!r}; give NAME=TOPIC, and the front as image:=")
+    images = {name: f"/{name}/image/compressed" for name in _OTHER_CAMERAS} | pairs(listed)
+    if "front" in images:
+        raise ConfigError("cameras:= lists the other cameras; give the front one as image:=")
     return {k: v for name, image in images.items() for k, v in _camera(name, image).items()}
 
 
-def _number(values: Mapping[str, str], name: str, kind: type) -> Any:
-    try:
-        return kind(values[name])
-    except ValueError:
-        raise ConfigError(f"{name} is a number like {kind()}, not {values[name]!r}") from None
+def _clock(values: Values) -> dict[str, Any]:
+    return {"use_sim_time": True} if values.flag("use_sim_time") else {}
 
 
-def _stack(planner: str, values: Mapping[str, str], shared: Mapping[str, Any]) -> list[NodeSpec]:
-    """A planner's nodes and the guard, each with the `shared` parameters."""
-    parameters = {**shared, **{n: values[n] for n in ("bundle", "backend") if values[n]}}
-    if _flag(values, "use_sim_time"):
-        parameters["use_sim_time"] = True
-    files = (values["params"] or str(SHARE / "config" / f"{planner}.yaml"),)
-    place, name = (values["namespace"], files), f"{planner}_node"
+def _stack(
+    planner: str, values: Values, shared: Mapping[str, Any], prefix: str = ""
+) -> list[NodeSpec]:
+    """A planner's nodes, the guard and the view. All but the view get the `shared` parameters."""
+
+    def spec(program: str, parameters: dict[str, Any], topics: dict[str, str]) -> NodeSpec:
+        place = prefix + program, values["namespace"], files
+        lifecycle, bystander = program not in (GUARD, VIEW), bool(prefix) or program == VIEW
+        return NodeSpec(*place, parameters, topics, lifecycle, False, bystander, program)
+
+    files = (
+        values["vehicle"] or str(SHARE / "config" / "vehicle.yaml"),
+        values["params"] or str(SHARE / "config" / f"{planner}.yaml"),
+    )
+    given = {name: values[name] for name in ("bundle", "backend") if values[name]}
+    parameters, program = {**shared, **given, **_clock(values)}, f"{planner}_node"
     ego = {f"~/input/{name}": values[name] for name in ("odometry", "command")}
-    cameras, plan = _camera("front", values["image"], values["camera_info"]), f"{name}/output/plan"
-    cameras |= _other_cameras(values["cameras"]) if planner == "wcog" else {}
+    front = _camera("front", values["image"], values["camera_info"])
+    sensors = ego | front | (_other_cameras(values["cameras"]) if planner == "wcog" else {})
+    plan = {"~/input/plan": f"{prefix}{program}/output/plan"}
     if values["bundle"] == EXPERT:
-        specs, plan = [], EXPERT_PLAN
+        specs, plan = [], {"~/input/plan": EXPERT_PLAN}
     elif planner == "geocot":
-        specs = [NodeSpec(name, *place, parameters, ego | cameras)]
-    elif _flag(values, "composed"):
-        specs = [NodeSpec(name, *place, parameters | {"composed": True}, ego | cameras)]
+        specs = [spec(program, parameters, sensors)]
+    elif values.flag("composed"):
+        specs = [spec(program, parameters | {"composed": True}, sensors)]
     else:
+        percepts = {f"~/input/{n}": f"{prefix}{PERCEPTION}/output/{n}" for n in ("tokens", "busy")}
         specs = [
-            NodeSpec(PERCEPTION, *place, parameters, ego | cameras),
-            NodeSpec(name, *place, parameters | {"composed": False}, ego | FROM_PERCEPTION),
+            spec(PERCEPTION, parameters, sensors),
+            spec(program, parameters | {"composed": False}, ego | percepts),
         ]
-    vehicle = values["vehicle"] or str(SHARE / "config" / "vehicle.yaml")
-    inputs = {"~/input/odometry": values["odometry"], "~/input/plan": plan}
-    guard = NodeSpec(GUARD, values["namespace"], (vehicle, *files), parameters, inputs, False)
-    return specs + [guard] * _flag(values, "guard")
+    if not values.flag("guard"):
+        return specs
+    topics = {"~/input/odometry": values["odometry"], **plan}
+    if shared["use"] == "control":
+        topics |= {
+            f"~/output/control/{n}": values[n] for n in ("trajectory", "objects") if n in values
+        }
+    shown = front | plan | {"~/input/trajectory": f"{prefix}{GUARD}/output/trajectory"}
+    view = [spec(VIEW, _clock(values), shown)] * values.flag("view")
+    return [*specs, spec(GUARD, parameters, topics), *view]
 
 
 def _planner_of(bundle: str) -> str:
-    if bundle in (EXPERT, CONSTANT_VELOCITY):
-        return "geocot"
-    if not bundle:
-        raise ConfigError("no bundle is given; launch with bundle:=FOLDER")
-    from geocog.runtime.bundle import read_manifest  # The command line's help must not wait for it.
+    from geocog.safety.fitness import manifest_of  # The command line's help must not wait for it.
 
-    return read_manifest(bundle).model.planner
+    manifest = manifest_of(bundle)
+    return manifest.model.planner if manifest else "geocot"
 
 
-def _simulated(values: Mapping[str, str], image: str, **topics: str) -> dict[str, str]:
+def _stacks(values: Values, shared: Mapping[str, Any]) -> list[NodeSpec]:
+    """Those of the bundle, and of the one beside it."""
+    from geocog.safety.fitness import admit
+
+    specs = _stack(_planner_of(values["bundle"]), values, shared)
+    if not (other := values["beside"]):
+        return specs
+    if other == EXPERT:
+        raise ConfigError(f"{EXPERT} cannot run beside another; give it as bundle:=")
+    watched = {**shared, "use": "offline" if shared["use"] == "offline" else "shadow"}
+    # The refusal of a bystander would not end the launch.
+    admit(other, watched["use"])
+    return specs + _stack(_planner_of(other), Values(values, bundle=other), watched, BESIDE)
+
+
+def _route(values: Values) -> list[NodeSpec]:
+    parameters, topics = _clock(values), {"~/input/odometry": values["odometry"]}
+    if values["path"]:
+        topics["~/input/path"] = values["path"]
+    elif values["command"] or "route" not in values:
+        return []
+    elif values["map"].endswith(".osm"):
+        parameters |= {"autoware": True, "map_file": values["map"]}
+        topics["~/input/route"] = values["route"]
+    else:
+        parameters |= {"autoware": True}
+        topics |= {"~/input/route": values["route"], "~/input/map": values["map"]}
+    return [NodeSpec(ROUTE, values["namespace"], (), parameters, topics, False)]
+
+
+def _vehicle(launch: str, values: Values) -> list[NodeSpec]:
+    shared: dict[str, Any] = {"use": "control" if values.flag("control") else "shadow"}
+    if values.flag("control") and not values.flag("guard"):
+        raise ConfigError("only the guard may feed a controller; leave out guard:=false")
+    if route := _route(values):
+        values = Values(values, command=f"{ROUTE}/output/command")
+    if launch in PLANNERS:
+        return _stack(launch, values, shared) + route
+    return _stacks(values, shared | {"autoware": launch == "autoware"}) + route
+
+
+def _offline(values: Values, image: str, **topics: str) -> Values:
     """`image` is the pattern of each camera's topic."""
     others = ",".join(f"{name}={image.format(name)}" for name in _OTHER_CAMERAS)
     given = {"image": image.format("front"), "cameras": others, "use_sim_time": "true"}
-    return {**values, **given, **topics}
+    return Values(values | {"odometry": "odometry", "command": "command"} | given | topics)
 
 
-def _sim(values: Mapping[str, str]) -> list[NodeSpec]:
-    pace = {"lockstep": _flag(values, "lockstep")}
-    wired = _simulated(values, "{}/image", odometry="odometry", command="command")
-    specs = _stack(_planner_of(values["bundle"]), wired, pace)
-    parameters = pace | {
-        "bundle": values["bundle"],
-        "nodes": ",".join(spec.name for spec in specs),
-        "seed": _number(values, "seed", int),
-        "latency_s": _number(values, "latency", float),
-        "result": values["result"],
+def _readers(specs: list[NodeSpec]) -> str:
+    """The nodes that a source of odometry waits for."""
+    return ",".join(spec.name for spec in specs if "~/input/odometry" in spec.remappings)
+
+
+def _sim(values: Values) -> list[NodeSpec]:
+    if (lockstep := values.flag("lockstep")) and values["beside"]:
+        raise ConfigError("one planner at a time runs in lock-step; leave out beside:=")
+    specs = _stacks(_offline(values, "{}/image"), {"use": "offline", "lockstep": lockstep})
+    # In lock-step, a node that started afresh would be waited for in vain.
+    specs = [replace(spec, last=lockstep and not spec.bystander) for spec in specs]
+    parameters = {name: values[name] for name in ("bundle", "beside", "result")} | {
+        "lockstep": lockstep,
+        "nodes": _readers(specs),
+        "seed": values.number("seed", int),
+        "latency_s": values.number("latency", float),
     }
     return [*specs, NodeSpec("sim_node", values["namespace"], (), parameters, {}, False, True)]
 
 
-def _carla(values: Mapping[str, str]) -> list[NodeSpec]:
+def _replay(values: Values) -> list[NodeSpec]:
+    if not values["bag"]:
+        raise ConfigError("no bag is given; launch with bag:=PATH")
+    specs = _stacks(_offline(values, "{}/image"), {"use": "offline"})
+    # A recording's images may be of either type.
+    for topics in (spec.remappings for spec in specs):
+        images = [pair for pair in topics.items() if pair[0].endswith("/image")]
+        topics |= {f"{ours}/compressed": f"{theirs}/compressed" for ours, theirs in images}
+    parameters = {name: values[name] for name in ("bag", "scene", "topics", "calibration")} | {
+        "nodes": _readers(specs),
+        "rate": values.number("rate", float),
+        "loop": values.flag("loop"),
+    }
+    return [*specs, NodeSpec("play_node", values["namespace"], (), parameters, {}, False, True)]
+
+
+def _carla(values: Values) -> list[NodeSpec]:
     bridge, ours = f"/carla/{values['role']}", "carla_node/output"
     topics = {"odometry": f"{bridge}/odometry", "command": f"{ours}/command"}
-    specs = _stack(
-        _planner_of(values["bundle"]), _simulated(values, bridge + "/rgb_{}/image", **topics), {}
-    )
-    mounts, parameters = (
-        {"/tf_static": f"{ours}/mounts"},
-        {"role": values["role"], "use_sim_time": True},
-    )
-    inputs = {"~/input/trajectory": f"{GUARD}/output/trajectory"}
+    specs = _stacks(_offline(values, bridge + "/rgb_{}/image", **topics), {"use": "offline"})
+    mounts = {"/tf_static": f"{ours}/mounts"}
+    parameters = {"role": values["role"], "use_sim_time": True}
+    place = "carla_node", values["namespace"], specs[0].parameter_files
     return [
-        *(dataclasses.replace(spec, remappings=spec.remappings | mounts) for spec in specs),
-        NodeSpec(
-            "carla_node", values["namespace"], specs[0].parameter_files, parameters, inputs, False
-        ),
+        *(replace(spec, remappings=spec.remappings | mounts) for spec in specs),
+        NodeSpec(*place, parameters, {"~/input/trajectory": f"{GUARD}/output/trajectory"}, False),
     ]
 
 
 def nodes(launch: str, given: Mapping[str, str]) -> list[NodeSpec]:
-    """In the order in which a frame passes through them."""
-    known = ARGUMENTS[launch]
-    if unknown := given.keys() - known.keys():
-        raise ConfigError(f"no launch argument {min(unknown)!r}; use {', '.join(known)}")
-    values = {name: default for name, (default, _) in (ARGUMENTS["wcog"] | known).items()} | dict(
-        given
-    )
+    """Each planner's nodes come in the order in which a frame passes through them."""
+    values = Values.of(launch, given)
     if launch != "sim" and values["bundle"] == EXPERT:
         raise ConfigError(f"{EXPERT} drives in the simulator only; launch sim")
-    return (
-        _stack(launch, values, {})
-        if launch in PLANNERS
-        else {"sim": _sim, "carla": _carla}[launch](values)
-    )
+    if launch in VEHICLES:
+        return _vehicle(launch, values)
+    return {"sim": _sim, "replay": _replay, "carla": _carla}[launch](values)

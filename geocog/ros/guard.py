@@ -6,30 +6,33 @@ from typing import Any
 
 from pydantic import Field
 
-from geocog import BUILT_IN
 from geocog.logs import wire
 from geocog.logs.input_messages import to_events
 from geocog.logs.plan_messages import to_plan, trajectory_message
-from geocog.ros import interfaces
-from geocog.ros.health import ERROR, OK, WARN, diagnostics
+from geocog.ros import interfaces, watchdog, wiring
+from geocog.ros.autoware import TRAJECTORY, AutowareOutputs
+from geocog.ros.health import ERROR, OK, WARN, diagnostics, with_wiring
 from geocog.ros.interfaces import LOCKSTEP, OUTPUT, RELIABLE
 from geocog.ros.plain import PlainNode
-from geocog.runtime.bundle import read_manifest
 from geocog.safety.checks import Limits
+from geocog.safety.fitness import Use, admit, manifest_of
 from geocog.safety.guard import ANY_SPEED, Guard
 from geocog.safety.trajectory import STEP_S, Objection, Trajectory
 from geocog.scene.ego import EgoState
-from geocog.scene.errors import ConfigError, GeocogError
+from geocog.scene.errors import GeocogError
 from geocog.scene.plan import Plan
 from geocog.scene.rig import Mount, Mounts
 
 _LEVELS = {"driving": OK, "holding": WARN, "stopping": ERROR, "emergency": ERROR}
+_HANG_S = 5.0
 
 
 class GuardSettings(Limits):
     bundle: str = Field(
         default="", description="The planner's bundle. Plans of any other are refused."
     )
+    use: Use = Field(default="shadow", description="shadow, control or offline; set by the launch.")
+    autoware: bool = Field(default=False, description="Publish Autoware's messages too.")
     lockstep: bool = Field(
         default=False, description="Tick on each /clock message, and send receipts."
     )
@@ -39,18 +42,27 @@ class GuardNode(PlainNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         settings = self.configured(GuardSettings)
-        if not settings.bundle:
-            raise ConfigError("no bundle is given; launch with bundle:=FOLDER")
-        manifest = None if settings.bundle in BUILT_IN else read_manifest(settings.bundle)
+        self._use, self._caveats = settings.use, admit(settings.bundle, settings.use)
+        manifest = manifest_of(settings.bundle)
         self._bundle_id = manifest.id if manifest else settings.bundle
         self._guard = Guard(settings, manifest.speed_range_mps if manifest else ANY_SPEED)
         self._mounts, self._lockstep = Mounts(), settings.lockstep
         self._verdicts: Counter[str] = Counter()
         self._interventions: Counter[str] = Counter()
         self._code, self._input_fault = "waiting", ""
+        self._newest: Plan | Objection | None = None
+        self._wiring: list[str] = []
 
         qos = LOCKSTEP if self._lockstep else RELIABLE
-        self._publish = self.outlet(f"{OUTPUT}/trajectory", wire.TRAJECTORY, qos)
+        self._outlets = [self.outlet(f"{OUTPUT}/trajectory", wire.TRAJECTORY, qos)]
+        # Only a guard that has admitted its bundle for control has the controller's topics.
+        prefix = f"{OUTPUT}/{'control' if self._use == 'control' else 'shadow'}"
+        self._fed = f"{prefix}/trajectory", TRAJECTORY if settings.autoware else wire.TRAJECTORY
+        self._autoware = (
+            AutowareOutputs(self, prefix, settings.vehicle) if settings.autoware else None
+        )
+        if self._use == "control" and not self._autoware:
+            self._outlets.append(self.outlet(*self._fed, qos))
         self._diagnose = self.outlet(interfaces.DIAGNOSTICS, wire.DIAGNOSTICS, RELIABLE)
         for source in interfaces.GUARD_INPUTS:
             take = functools.partial(self._take, source.kind)
@@ -61,6 +73,17 @@ class GuardNode(PlainNode):
             self._acknowledge(wire.make(wire.RECEIPT)([]))
         else:
             self.create_timer(STEP_S, lambda: self._tick(self.get_clock().now().nanoseconds))
+            interfaces.housekeeping(self, self._check)
+
+    def _check(self) -> None:
+        watchdog.expect_within(_HANG_S)
+        self._wiring = wiring.explain(self, interfaces.GUARD_INPUTS, self._code)
+        if self._use == "control":
+            self._wiring += wiring.rivals(self, *self._fed, RELIABLE)
+
+    def close(self) -> None:
+        watchdog.relax()
+        super().close()
 
     def _plan(self, data: bytes) -> Plan | Objection:
         try:
@@ -81,6 +104,7 @@ class GuardNode(PlainNode):
                     self._input_fault = ""
                 elif isinstance(event, Plan | Objection):
                     self._guard.offer(event)
+                    self._newest = event
         except GeocogError as error:
             self._input_fault = str(error)
         if self._lockstep:
@@ -91,7 +115,14 @@ class GuardNode(PlainNode):
 
     def _tick(self, now_ns: int) -> None:
         trajectory = self._guard.tick(now_ns)
-        self._publish(trajectory_message(trajectory))
+        message = trajectory_message(trajectory, self._use == "shadow", self._caveats)
+        for publish in self._outlets:
+            publish(message)
+        if self._autoware:
+            self._autoware.publish_trajectory(trajectory)
+            if isinstance(plan := self._newest, Plan) and self._guard.foresees_by(plan):
+                self._autoware.publish_objects(plan)
+        self._newest = None
         self._diagnose(self._report(trajectory))
 
     def _report(self, trajectory: Trajectory) -> Any:
@@ -103,10 +134,12 @@ class GuardNode(PlainNode):
             if not self._lockstep:
                 self.get_logger().warning(text, throttle_duration_sec=1.0)
         self._code = cause.code
-        values: dict[str, object] = {"code": cause.code, "mode": trajectory.mode}
+        level = WARN if cause.code == "waiting" else _LEVELS[trajectory.mode]
+        level, code, text = with_wiring(level, cause.code, text, self._wiring)
+        values: dict[str, object] = {"code": code, "mode": trajectory.mode, "use": self._use}
+        values["caveats"] = ",".join(self._caveats)
         values |= {f"plans_{code}": count for code, count in self._verdicts.items()}
         values |= {f"interventions_{code}": count for code, count in self._interventions.items()}
-        level = WARN if cause.code == "waiting" else _LEVELS[trajectory.mode]
         return diagnostics(
             self.get_fully_qualified_name(), trajectory.stamp_ns, level, text, values
         )

@@ -19,8 +19,17 @@ def diagnostics(name: str, now_ns: int, level: int, text: str, values: Mapping[s
     return wire.make(wire.DIAGNOSTICS)(wire.header(now_ns, ""), [status])
 
 
+def with_wiring(level: int, code: str, text: str, wiring: Sequence[str]) -> tuple[int, str, str]:
+    if wiring and level == OK:
+        level, code = WARN, "mismatch"
+    return level, code, "; ".join([text, *wiring])
+
+
 class Health:
-    """`streams` maps each thing that must keep arriving to the topics that can bring it."""
+    """`streams` maps each thing that must keep arriving to the topics that can bring it.
+
+    `wiring` holds what is wrong in the ROS graph.
+    """
 
     def __init__(
         self, streams: Mapping[str, Sequence[str]], timeout_s: float, cameras: Sequence[str]
@@ -31,6 +40,7 @@ class Health:
         self._fault: Failure | None = None
         self._fault_at = 0.0
         self._frames = self._faults = 0
+        self.wiring: Sequence[str] = ()
 
     def heard(self, stream: str) -> None:
         self._heard[stream] = time.monotonic()
@@ -46,6 +56,9 @@ class Health:
 
     def status(self) -> tuple[int, str, str]:
         """Level, code and message."""
+        return with_wiring(*self._own_status(), self.wiring)
+
+    def _own_status(self) -> tuple[int, str, str]:
         silent = [
             f"no {stream} on {' or '.join(topics)}"
             for stream, topics in self._streams.items()

@@ -1,13 +1,15 @@
 """The topics of a node, with their types and qualities of service."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rclpy.clock import Clock, ClockType
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from geocog.logs import wire
+from geocog.scene.errors import RosError
 from geocog.scene.views import VirtualCamera
 
 INPUT, OUTPUT = "~/input", "~/output"
@@ -19,7 +21,7 @@ LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LOCKSTEP = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def _sensor(depth: int) -> QoSProfile:
+def sensor(depth: int) -> QoSProfile:
     """Best effort, which hears reliable publishers too."""
     return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -35,27 +37,31 @@ class Input:
     camera: str = ""
 
 
-def inputs(cameras: Sequence[VirtualCamera], prefix: str = INPUT) -> list[Input]:
+MOUNTS = Input(wire.TF_STATIC, wire.TRANSFORMS, LATCHED)
+
+
+def camera_inputs(camera: str, required: bool = True) -> list[Input]:
+    image, stream = f"{INPUT}/{camera}/image", f"{camera} image" if required else ""
+    return [
+        Input(f"{INPUT}/{camera}/camera_info", wire.CAMERA_INFO, sensor(1), camera=camera),
+        Input(image, wire.IMAGE, sensor(1), stream, camera),
+        Input(f"{image}/compressed", wire.COMPRESSED_IMAGE, sensor(1), stream, camera),
+    ]
+
+
+def inputs(cameras: Sequence[VirtualCamera]) -> list[Input]:
     """Without cameras, a node reads what a perception node makes of them."""
     found = [
-        Input(wire.TF_STATIC, wire.TRANSFORMS, LATCHED),
-        Input(f"{prefix}/odometry", wire.ODOMETRY, _sensor(100), "odometry"),
-        Input(f"{prefix}/command", wire.COMMAND, RELIABLE),
+        MOUNTS,
+        Input(f"{INPUT}/odometry", wire.ODOMETRY, sensor(100), "odometry"),
+        Input(f"{INPUT}/command", wire.COMMAND, RELIABLE),
     ]
     if not cameras:
         found += [
-            Input(f"{prefix}/tokens", wire.AGENT_TOKENS, QoSProfile(depth=1), "agent tokens"),
-            Input(f"{prefix}/busy", wire.BOOL, RELIABLE),
+            Input(f"{INPUT}/tokens", wire.AGENT_TOKENS, QoSProfile(depth=1), "agent tokens"),
+            Input(f"{INPUT}/busy", wire.BOOL, RELIABLE),
         ]
-    for view in cameras:
-        camera = view.name
-        image, stream = f"{prefix}/{camera}/image", f"{camera} image" if view.required else ""
-        found += [
-            Input(f"{prefix}/{camera}/camera_info", wire.CAMERA_INFO, _sensor(1), camera=camera),
-            Input(image, wire.IMAGE, _sensor(1), stream, camera),
-            Input(f"{image}/compressed", wire.COMPRESSED_IMAGE, _sensor(1), stream, camera),
-        ]
-    return found
+    return found + [i for view in cameras for i in camera_inputs(view.name, view.required)]
 
 
 GUARD_INPUTS = [*inputs(())[:2], Input(f"{INPUT}/plan", wire.PLAN, RELIABLE)]
@@ -63,4 +69,12 @@ GUARD_INPUTS = [*inputs(())[:2], Input(f"{INPUT}/plan", wire.PLAN, RELIABLE)]
 
 def ros_class(kind: str) -> Any:
     package, _, name = kind.split("/")
-    return getattr(importlib.import_module(f"{package}.msg"), name)
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), name)
+    except ModuleNotFoundError:
+        raise RosError(f"{package} is not installed; source a workspace that has it") from None
+
+
+def housekeeping(node: Any, callback: Callable[[], None]) -> Any:
+    """A timer of 2 Hz in steady time, which a stopped /clock does not silence."""
+    return node.create_timer(0.5, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))

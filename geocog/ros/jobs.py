@@ -1,8 +1,10 @@
 """What each node does with a frame, apart from ROS."""
 
 import dataclasses
+import statistics
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -20,12 +22,13 @@ from geocog.planners import (
 )
 from geocog.planners.base import Thought
 from geocog.planners.wcog import WCogPlanner
+from geocog.ros.settings import JobSettings, WCogSettings
 from geocog.scene.errors import ConfigError
 from geocog.scene.observation import Observation
 from geocog.scene.schema import validated
 from geocog.scene.synthetic import synthetic_observations
 
-Settings = Mapping[str, Any]
+_TIMED_FRAMES = 5
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,18 @@ class Result:
 
 
 class Job(ABC):
-    """`parameters` gives the default and description of each of its own; `outputs` their types.
+    """`schema` is that of its node's parameters, and `outputs` gives the type of each.
 
     A job that `takes_tokens` reads a perception node's output in place of cameras.
     """
 
-    parameters: ClassVar[dict[str, tuple[Any, str]]] = {}
+    schema: ClassVar[type[JobSettings]] = JobSettings
     outputs: ClassVar[dict[str, str]]
     model: Planner | Perceiver
     takes_tokens = False
 
     @abstractmethod
-    def __init__(self, settings: Settings) -> None: ...
+    def __init__(self, settings: JobSettings) -> None: ...
 
     @abstractmethod
     def run(self, observation: Observation) -> Result: ...
@@ -59,6 +62,22 @@ class Job(ABC):
     def warm_up(self) -> None:
         """The first real frame then finds the weights in memory and the prompt prefix cached."""
         self.run(synthetic_observations(self.model.cameras, 1)[0])
+
+    def latency_ms(self) -> float:
+        """From images to messages: the median of a few drawn frames."""
+        return self._timed(self.run)
+
+    def _timed(self, run: Callable[[Observation], object]) -> float:
+        times_ms = []
+        for observation in synthetic_observations(self.model.cameras, _TIMED_FRAMES):
+            start = time.perf_counter()
+            run(observation)
+            times_ms.append(1e3 * (time.perf_counter() - start))
+        return statistics.median(times_ms)
+
+    def shortcuts(self) -> list[str]:
+        """The settings of its own that would make it faster."""
+        return []
 
     def thought(self) -> Thought | None:
         return None
@@ -68,8 +87,8 @@ class PerceptionJob(Job):
     outputs: ClassVar = {"tokens": wire.AGENT_TOKENS, "objects": wire.AGENTS, "busy": wire.BOOL}
     model: Perceiver
 
-    def __init__(self, settings: Settings) -> None:
-        self.model = load_perceiver(settings["bundle"], settings["backend"])
+    def __init__(self, settings: JobSettings) -> None:
+        self.model = load_perceiver(settings.bundle, settings.backend)
 
     def run(self, observation: Observation) -> Result:
         percept = self.model.on_host(self.model.perceive(observation))
@@ -81,10 +100,10 @@ class GeoCotJob(Job):
     outputs: ClassVar = {"plan": wire.PLAN, "path": wire.PATH, "regions": wire.REGIONS}
     model: Planner
 
-    def __init__(self, settings: Settings) -> None:
-        name = settings["bundle"]
+    def __init__(self, settings: JobSettings) -> None:
+        name = settings.bundle
         bundle = name if name == CONSTANT_VELOCITY else open_bundle(name, "geocot")
-        self.model = load_planner(bundle, settings["backend"])
+        self.model = load_planner(bundle, settings.backend)
 
     def run(self, observation: Observation) -> Result:
         planner, plan = self.model, self.model.plan(observation)
@@ -95,13 +114,7 @@ class GeoCotJob(Job):
 
 
 class WCogJob(GeoCotJob):
-    _defaults = WCogOptions()
-    parameters: ClassVar = {
-        "composed": (False, "Run perception in this process, and subscribe to the cameras."),
-        "trajectory": (_defaults.trajectory, "diffusion, text or reasoned-text."),
-        "seed": (_defaults.seed, "Fixes the noise that diffusion starts from."),
-        "reasoning_period_s": (_defaults.reasoning_period_s, "Of Game-CoT; 0 turns it off."),
-    }
+    schema = WCogSettings
     outputs: ClassVar = {
         "plan": wire.PLAN,
         "path": wire.PATH,
@@ -109,13 +122,11 @@ class WCogJob(GeoCotJob):
         "reasoning": wire.REASONING,
     }
 
-    def __init__(self, settings: Settings) -> None:
-        given = {name: settings[name] for name in WCogOptions.model_fields}
+    def __init__(self, settings: WCogSettings) -> None:
+        given = settings.model_dump(include=set(WCogOptions.model_fields))
         options = validated(WCogOptions, given, "parameters", ConfigError)
-        self.takes_tokens = not settings["composed"]
-        self.model = load_planner(
-            settings["bundle"], settings["backend"], options, settings["composed"]
-        )
+        self._settings, self.takes_tokens = settings, not settings.composed
+        self.model = load_planner(settings.bundle, settings.backend, options, settings.composed)
 
     def warm_up(self) -> None:
         (observation,) = synthetic_observations(self.model.cameras, 1)
@@ -125,6 +136,21 @@ class WCogJob(GeoCotJob):
                 observation, percept=self.model.blank(observation.ego)
             )
         self.run(observation)
+
+    def latency_ms(self) -> float:
+        if not self.takes_tokens:
+            return super().latency_ms()
+        # The deadline is for both nodes together, so the other's work is done here for once.
+        eyes = load_perceiver(self._settings.bundle, self.model.backend)
+        return self._timed(
+            lambda seen: self.run(
+                dataclasses.replace(seen, percept=eyes.on_host(eyes.perceive(seen)))
+            )
+        )
+
+    def shortcuts(self) -> list[str]:
+        text = self._settings.trajectory != "diffusion"
+        return ["trajectory: diffusion"] * text + ["composed:=true"] * self.takes_tokens
 
     def thought(self) -> Thought | None:
         return self.model.thought()

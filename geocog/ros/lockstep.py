@@ -24,7 +24,7 @@ from geocog.scene.plan import Plan, Reasoning
 from geocog.scene.synchroniser import Input
 from geocog.scene.views import VirtualCamera
 
-_ANSWER_TIMEOUT_S = 300.0
+_ANSWER_TIMEOUT_S, _SETTLING_S = 300.0, 0.5
 _OUTPUTS = {
     "receipt": wire.RECEIPT,
     "plan": wire.PLAN,
@@ -68,6 +68,19 @@ class Port:
     def publish(self, topic: str, message: Any) -> None:
         self.publisher(topic, message.__msgtype__).publish(wire.serialise(message))
 
+    def publish_time(self, now_ns: int) -> None:
+        self.publish(interfaces.CLOCK, wire.make(wire.CLOCK)(wire.header(now_ns, "").stamp))
+
+    def await_readers(self, count: int) -> None:
+        """Until so many nodes listen to the odometry, and have had time to find the rest."""
+        while self.publisher("odometry", wire.ODOMETRY).get_subscription_count() < count:
+            self.spin(0.1)
+        self.spin_until(time.monotonic() + _SETTLING_S)
+
+    def spin_until(self, due: float) -> None:
+        while (left_s := due - time.monotonic()) > 0:
+            self.spin(left_s)
+
     def inbox(self, node: str, output: str) -> list[bytes]:
         """What has arrived on an output since the first call."""
         if (node, output) not in self._inboxes:
@@ -91,9 +104,12 @@ class Port:
         return wire.deserialise(inbox.pop(0), _OUTPUTS[output])
 
 
-def vehicle_topic(event: Input) -> str:
-    topic = topic_of(event, "")
+def namespaced(topic: str) -> str:
     return topic if topic == wire.TF_STATIC else topic.removeprefix("/")
+
+
+def vehicle_topic(event: Input) -> str:
+    return namespaced(topic_of(event, ""))
 
 
 class Lockstep:
@@ -151,7 +167,7 @@ def private_nodes(
         dataclasses.replace(
             spec,
             namespace=namespace,
-            parameters={**spec.parameters, **parameters, "lockstep": True},
+            parameters={**spec.parameters, **parameters, "lockstep": True, "use": "offline"},
             remappings=spec.remappings | plain | moved,
         )
         for spec in specs

@@ -4,19 +4,21 @@ import contextlib
 import ctypes
 import importlib.util
 import json
+import logging
 import os
-import secrets
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
-from geocog import SHARE
-from geocog.ros.graph import NodeSpec
+from geocog.ros import isolation
+from geocog.ros.graph import RESPAWN_DELAY_S, NodeSpec
 from geocog.scene.errors import ConfigError, RosError
 
+_log = logging.getLogger(__name__)
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 _GRACE_S = 15
@@ -35,35 +37,30 @@ def require_ros() -> None:
 
 
 @contextlib.contextmanager
-def private_network() -> Iterator[None]:
-    """Within it, ROS in this process and its children uses shared memory, in another domain."""
-    live = os.environ.get("ROS_DOMAIN_ID", "0")
-    profile = str(SHARE / "config" / "local_only.xml")
-    settings = {
-        "ROS_DOMAIN_ID": secrets.choice([str(n) for n in range(1, 101) if str(n) != live]),
-        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
-        "FASTRTPS_DEFAULT_PROFILES_FILE": profile,
-        "FASTDDS_DEFAULT_PROFILES_FILE": profile,
-        # Any other range makes the middleware add UDP to the profile's transports.
-        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-    }
-    with mock.patch.dict(os.environ, settings):
-        for name in ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY"):
+def private_network() -> Iterator[dict[str, str]]:
+    """Within it, ROS in this process and its children stays on this machine, in another domain."""
+    with mock.patch.dict(os.environ, settings := isolation.private_environment()):
+        for name in isolation.UNSET:
             os.environ.pop(name, None)
-        yield
+        yield settings
 
 
 def _command(node: NodeSpec) -> list[str]:
-    command = [sys.executable, "-m", node.name, "--ros-args"]
+    command = [sys.executable, "-m", node.program or node.name, "--ros-args"]
     for file in node.parameter_files:
         if not Path(file).is_file():
             raise ConfigError(f"there is no parameter file {file}")
         command += ["--params-file", file]
     for name, value in node.parameters.items():
         command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
-    for source, target in {"__ns": "/" + node.namespace.strip("/"), **node.remappings}.items():
+    place = {"__node": node.name, "__ns": "/" + node.namespace.strip("/")}
+    for source, target in (place | node.remappings).items():
         command += ["-r", f"{source}:={target}"]
     return command
+
+
+def _start(node: NodeSpec) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(_command(node), start_new_session=True, preexec_fn=end_with_parent)
 
 
 @contextlib.contextmanager
@@ -73,12 +70,7 @@ def running(nodes: Sequence[NodeSpec]) -> Iterator[list["subprocess.Popen[bytes]
     processes: list[subprocess.Popen[bytes]] = []
     try:
         for node in nodes:
-            process = subprocess.Popen(
-                _command(node),
-                start_new_session=True,
-                preexec_fn=end_with_parent,
-            )
-            processes.append(process)
+            processes.append(_start(node))
         yield processes
     finally:
         for process in processes:
@@ -91,3 +83,31 @@ def running(nodes: Sequence[NodeSpec]) -> Iterator[list["subprocess.Popen[bytes]
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+class Supervisor:
+    """Starts the nodes of `running` again as they end, in their places in its list."""
+
+    def __init__(
+        self, nodes: Sequence[NodeSpec], processes: list["subprocess.Popen[bytes]"]
+    ) -> None:
+        self._nodes, self._processes = nodes, processes
+        self._ended_at: dict[int, float] = {}
+        self._respawned: set[int] = set()
+
+    def poll(self) -> int | None:
+        """The launch's exit status, once it has one."""
+        for index, node in enumerate(self._nodes):
+            if (status := self._processes[index].poll()) is None:
+                continue
+            if node.ends_launch(status, index in self._respawned):
+                return abs(status)
+            if index not in self._ended_at:
+                self._ended_at[index] = time.monotonic()
+                sequel = "starting it again" if node.respawns else "going on without it"
+                _log.warning("%s ended with status %d; %s", node.name, status, sequel)
+            if node.respawns and time.monotonic() - self._ended_at[index] >= RESPAWN_DELAY_S:
+                del self._ended_at[index]
+                self._respawned.add(index)
+                self._processes[index] = _start(node)
+        return None

@@ -1,53 +1,74 @@
 """One active period of a node. Callbacks only unpack and queue; a worker decodes and infers."""
 
+import dataclasses
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
-from rclpy.clock import Clock, ClockType
-
 from geocog.logs import wire
 from geocog.logs.agent_messages import reasoning_message
-from geocog.logs.input_messages import names_rectified, to_events
+from geocog.logs.input_messages import is_rectified, to_events
 from geocog.planners.base import Thought
-from geocog.ros import interfaces
+from geocog.ros import interfaces, watchdog, wiring
 from geocog.ros.health import ERROR, Health
 from geocog.ros.interfaces import LOCKSTEP, OUTPUT, RELIABLE, Input, ros_class
-from geocog.ros.jobs import Job, Settings
+from geocog.ros.jobs import Job, Result
+from geocog.ros.settings import JobSettings
 from geocog.ros.worker import NewestOnly
-from geocog.scene.errors import Failure, GeocogError, InferenceError
+from geocog.safety.fitness import SLOW, latency_budget_ms
+from geocog.scene.errors import Failure, GeocogError, InferenceError, OutOfMemoryError
 from geocog.scene.observation import Observation
 from geocog.scene.synchroniser import Synchroniser
+from geocog.scene.vetting import Vetting
 
 Frames = Sequence[Observation | Failure]
+# A runtime that fails so many frames in a row, as CUDA does after one fault, needs a new process.
+_MOST_CRASHES = 3
+# Torch, ONNX Runtime and TensorRT each have an exception and words of their own.
+_NO_MEMORY = re.compile(
+    r"MemoryError|out of memory|bad_alloc|(failed to|can't|cannot) allocate", re.I
+)
 
 
 def _failure(stamp_ns: int, error: Exception) -> Failure:
-    ours = error if isinstance(error, GeocogError) else InferenceError(repr(error))
-    return Failure.of(stamp_ns, ours)
+    if isinstance(error, GeocogError):
+        return Failure.of(stamp_ns, error)
+    if _NO_MEMORY.search(cause := f"{type(error).__name__}: {error}"):
+        return Failure.of(
+            stamp_ns, OutOfMemoryError(f"{cause}; free some, or use a smaller bundle")
+        )
+    return Failure.of(stamp_ns, InferenceError(cause))
 
 
 class Session:
-    def __init__(self, node: Any, job: Job, settings: Settings) -> None:
-        self._node, self._job, self._lockstep = node, job, settings["lockstep"]
-        cameras = job.model.cameras
-        sources = interfaces.inputs(() if job.takes_tokens else cameras)
+    def __init__(self, node: Any, job: Job, settings: JobSettings, caveats: list[str]) -> None:
+        self._node, self._job, self._lockstep = node, job, settings.lockstep
+        self._settings, self._caveats, cameras = settings, caveats, job.model.cameras
+        self._sources = sources = interfaces.inputs(() if job.takes_tokens else cameras)
         streams, self._rectified = defaultdict(list), defaultdict[str, bool](bool)
         for source in sources:
             topic = node.resolve_topic_name(source.topic)
             if source.stream:
                 streams[source.stream].append(topic)
             if source.kind in wire.IMAGES:
-                named = settings["image_geometry"] == "auto" and names_rectified(topic)
-                self._rectified[source.camera] |= named or settings["image_geometry"] == "rectified"
-        self._health = Health(streams, settings["input_timeout_s"], [c.name for c in cameras])
-        self._synchroniser = Synchroniser(cameras)
+                self._rectified[source.camera] |= is_rectified(settings.image_geometry, topic)
+        self._health = Health(streams, settings.input_timeout_s, [c.name for c in cameras])
+        plans = "plan" in job.outputs
+        commanded = plans and (settings.require_command or settings.use == "control")
+        self._synchroniser = Synchroniser(
+            cameras, settings.command_timeout_s if commanded else None
+        )
+        # In lock-step, a node must answer as the library does.
+        self._vetting = Vetting(cameras) if settings.vet_images and not self._lockstep else None
+        self._images = self._crashes = self._done = 0
         self._logged_code, self._closing = "", False
 
         qos = LOCKSTEP if self._lockstep else RELIABLE
         outputs = job.outputs | ({"receipt": wire.RECEIPT} if self._lockstep else {})
+        outputs |= {"caveats": wire.CAVEATS} if plans else {}
         self._publishers = {
             name: node.create_publisher(ros_class(kind), f"{OUTPUT}/{name}", qos)
             for name, kind in outputs.items()
@@ -68,9 +89,9 @@ class Session:
             )
             for source in sources
         ]
-        # Steady time, so that a stopped /clock does not silence diagnostics.
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._timer = node.create_timer(0.5, self._report, clock=steady)
+        self._timer = interfaces.housekeeping(node, self._check)
+        if not self._lockstep:
+            watchdog.expect_within(settings.hang_timeout_s)
         self._acknowledge([])
 
     def close(self) -> None:
@@ -81,6 +102,7 @@ class Session:
         self._worker.stop()
         self._perception_idle.set()
         self._thinker.shutdown()
+        watchdog.relax()
         for publisher in self._publishers.values():
             self._node.destroy_publisher(publisher)
 
@@ -91,6 +113,7 @@ class Session:
 
         def receive(data: bytes) -> None:
             self._health.heard(source.stream)
+            self._images += source.kind in wire.IMAGES
             frames: Frames
             try:
                 events = to_events(data, source.kind, source.camera, self._rectified[source.camera])
@@ -115,10 +138,13 @@ class Session:
         stamp, outcome = wire.header(frame.stamp_ns, "").stamp, wire.make("geocog_ros/Outcome")
         if isinstance(frame, Observation):
             try:
-                result = self._job.run(frame)
+                result = self._run(frame)
             except Exception as error:  # The node must outlive any one frame.
+                self._crashes += not isinstance(error, GeocogError)
                 frame = _failure(frame.stamp_ns, error)
             else:
+                self._crashes = 0
+                self._mark(frame.stamp_ns, result)
                 for output in result.messages.items():
                     self._publish(*output)
                 self._health.succeeded(result)
@@ -128,6 +154,17 @@ class Session:
                 return outcome(stamp, "", "", now)
         self._health.failed(frame)
         return outcome(stamp, frame.code, frame.message, False)
+
+    def _run(self, observation: Observation) -> Result:
+        if not self._vetting:
+            return self._job.run(observation)
+        result = self._job.run(self._vetting(observation))
+        return dataclasses.replace(result, faults=[*self._vetting.faults, *result.faults])
+
+    def _mark(self, stamp_ns: int, result: Result) -> None:
+        slow = result.latency_ms["total"] > latency_budget_ms(self._settings.rules)
+        marks = self._settings.use == "shadow", self._caveats + [SLOW] * slow
+        self._publish("caveats", wire.make(wire.CAVEATS)(wire.header(stamp_ns, ""), *marks))
 
     def _give_way(self) -> None:
         """Reasoning goes on only while no frame is being perceived or planned."""
@@ -153,11 +190,27 @@ class Session:
     def _acknowledge(self, outcomes: list[Any]) -> None:
         self._publish("receipt", wire.make(wire.RECEIPT)(outcomes))
 
+    def _check(self) -> None:
+        """Live, a node that cannot go on ends, and its launch starts another."""
+        if self._lockstep:
+            return self._report()
+        self._health.wiring = wiring.explain(self._node, self._sources, self._health.status()[1])
+        self._report()
+        if self._crashes >= _MOST_CRASHES:
+            self._node.get_logger().fatal(f"{self._crashes} frames in a row crashed the runtime")
+            raise SystemExit(1)
+        if self._worker.idle.is_set() or self._worker.done != self._done:
+            self._done = self._worker.done
+            watchdog.expect_within(self._settings.hang_timeout_s)
+
     def _report(self) -> None:
         node, model = self._node, self._job.model
         facts = {
             "bundle": model.bundle_id,
             "backend": model.backend,
+            "use": self._settings.use,
+            "caveats": ",".join(self._caveats),
+            "images_received": self._images,
             "frames_skipped": self._worker.skipped,
             "images_unmatched": self._synchroniser.dropped,
         }

@@ -13,17 +13,18 @@ from rclpy.executors import SingleThreadedExecutor
 from geocog import CONSTANT_VELOCITY, EXPERT
 from geocog.logs import wire
 from geocog.logs.agent_messages import labels_message, to_reasoning
-from geocog.logs.input_messages import to_message, transforms_message
+from geocog.logs.input_messages import placement_message, to_message, transforms_message
 from geocog.logs.plan_messages import plan_messages, to_plan, to_trajectory
 from geocog.planners.constant_velocity import ConstantVelocity
 from geocog.replay.players import Outcome
 from geocog.ros import graph
-from geocog.ros.interfaces import CLOCK, LOCKSTEP, RELIABLE
+from geocog.ros.interfaces import LOCKSTEP, RELIABLE
 from geocog.ros.lockstep import Lockstep, Port, private_nodes, vehicle_topic
 from geocog.ros.plain import PlainNode
 from geocog.runtime.bundle import read_manifest
 from geocog.safety.trajectory import STEP_S, Trajectory
-from geocog.scene.ego import BASE_FRAME
+from geocog.scene.ego import BASE_FRAME, EgoState
+from geocog.scene.errors import ConfigError
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import FRONT
 from geocog.scene.plan import Plan
@@ -37,8 +38,6 @@ from geocog.sim.scoring import episode_row
 from geocog.sim.seeds import MAX_SEED
 from geocog.sim.stack import Stack
 from geocog.sim.world import World
-
-_SETTLING_S = 0.5
 
 
 def _cameras(bundle: str) -> Sequence[VirtualCamera]:
@@ -63,14 +62,12 @@ class _Vehicle(Stack):
             port.publish("labels", labels_message(agents, now_ns, BASE_FRAME))
         depths = {name: port.publisher(f"{name}/depth", wire.IMAGE) for name in episode.cameras.rig}
         wanted = [name for name, publisher in depths.items() if publisher.get_subscription_count()]
-        for name, _, depth in episode.views(-1, wanted) if wanted else ():
+        for view in episode.views(-1, wanted) if wanted else ():
+            name, depth = view.camera, view.depth_m
             (height, width), frame = depth.shape, episode.cameras.rig[name][1].frame
             data = depth.view(np.uint8).ravel()
             image = CameraImage(now_ns, name, data, "32FC1", width, height, 4 * width)
             port.publish(f"{name}/depth", to_message(image, frame))
-
-    def _publish_time(self, now_ns: int) -> None:
-        self._port.publish(CLOCK, wire.make(wire.CLOCK)(wire.header(now_ns, "").stamp))
 
 
 class LockstepStack(_Vehicle):
@@ -88,7 +85,7 @@ class LockstepStack(_Vehicle):
         return [event]
 
     def tick(self, now_ns: int) -> Trajectory | None:
-        self._publish_time(now_ns)
+        self._port.publish_time(now_ns)
         return to_trajectory(self._port.next(graph.GUARD, "trajectory")) if self._guarded else None
 
 
@@ -97,21 +94,14 @@ class RealTimeStack(_Vehicle):
 
     def __init__(self, port: Port, nodes: Sequence[str], views: Sequence[VirtualCamera]) -> None:
         super().__init__(port, nodes, views)
-        self._planner = next((name for name in reversed(nodes) if name != graph.GUARD), "")
+        planners = {f"{planner}_node" for planner in graph.PLANNERS}
+        self._planner = next((name for name in nodes if name in planners), "")
         for output in ("plan", "reasoning") if self._planner else ():
             port.inbox(self._planner, output)
         self._trajectories = port.inbox(graph.GUARD, "trajectory")
-        odometry = port.publisher("odometry", wire.ODOMETRY)
-        while odometry.get_subscription_count() < len(nodes):
-            port.spin(0.1)
+        port.await_readers(len(nodes))
         self._mounts: list[Mount] = []
-        self._due = time.monotonic() + _SETTLING_S
-        self._wait()
-
-    def _wait(self) -> None:
-        while (left_s := self._due - time.monotonic()) > 0:
-            self._port.spin(left_s)
-        self._due = max(self._due, time.monotonic() - STEP_S) + STEP_S
+        self._due = time.monotonic() + STEP_S
 
     def send(self, event: Input | Plan) -> Sequence[Outcome]:
         port, found = self._port, list[Outcome]()
@@ -124,6 +114,8 @@ class RealTimeStack(_Vehicle):
         else:
             frame = f"camera_{event.camera}_optical" if isinstance(event, CameraImage) else ""
             port.publish(vehicle_topic(event), to_message(event, frame))
+        if isinstance(event, EgoState):
+            port.publish(wire.TF, placement_message(event))
         while self._planner and port.inbox(self._planner, "plan"):
             found.append(to_plan(port.next(self._planner, "plan")))
         while self._planner and port.inbox(self._planner, "reasoning"):
@@ -131,8 +123,9 @@ class RealTimeStack(_Vehicle):
         return found
 
     def tick(self, now_ns: int) -> Trajectory | None:
-        self._publish_time(now_ns)
-        self._wait()
+        self._port.publish_time(now_ns)
+        self._port.spin_until(self._due)
+        self._due = max(self._due, time.monotonic() - STEP_S) + STEP_S
         del self._trajectories[:-1]
         return (
             to_trajectory(self._port.next(graph.GUARD, "trajectory"))
@@ -144,7 +137,7 @@ class RealTimeStack(_Vehicle):
 @contextlib.contextmanager
 def private_stack(bundle: str, backend: str, guarded: bool) -> Iterator[Stack]:
     """The nodes of the simulator's launch, with this process in place of `sim_node`."""
-    given = {"bundle": bundle, "backend": backend, "guard": str(guarded)}
+    given = {"bundle": bundle, "backend": backend, "guard": str(guarded), "view": "false"}
     *specs, _ = graph.nodes("sim", given)
     with private_nodes(specs, {}, cameras := _cameras(bundle)) as port:
         yield LockstepStack(port, [spec.name for spec in specs], cameras)
@@ -154,6 +147,7 @@ class SimSettings(Handicaps):
     bundle: str = Field(
         default=EXPERT, description="The planner's, which tells what cameras it reads."
     )
+    beside: str = Field(default="", description="A second bundle, whose cameras are rendered too.")
     nodes: str = Field(default="", description="Those to wait for, in order, with commas between.")
     seed: int = Field(default=0, ge=0, le=MAX_SEED, description="Of the episode.")
     lockstep: bool = Field(
@@ -169,6 +163,10 @@ class SimNode(PlainNode):
         settings, executor = self.configured(SimSettings), SingleThreadedExecutor()
         executor.add_node(self)
         views, nodes = _cameras(settings.bundle), settings.nodes.replace(",", " ").split()
+        if settings.beside:
+            if not views:
+                raise ConfigError(f"{EXPERT} drives without cameras; give two bundles")
+            views = [*{view.name: view for view in (*_cameras(settings.beside), *views)}.values()]
         world = World(
             settings.seed, scale_for(views) if settings.bundle != CONSTANT_VELOCITY else 1
         )

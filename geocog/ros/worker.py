@@ -10,11 +10,11 @@ T = TypeVar("T")
 class NewestOnly(Generic[T]):
     """Calls `work` off the caller's thread. `skipped` counts items replaced while they waited.
 
-    `idle` is set while there is no item in hand or waiting.
+    `idle` is set while there is no item in hand or waiting. `done` counts the finished ones.
     """
 
     def __init__(self, work: Callable[[T], None]) -> None:
-        self.skipped = 0
+        self.skipped = self.done = 0
         self.idle = threading.Event()
         self.idle.set()
         self._work = work
@@ -49,3 +49,4 @@ class NewestOnly(Generic[T]):
                 if self._stopped or item is None:
                     return
             self._work(item)
+            self.done += 1

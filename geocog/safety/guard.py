@@ -104,6 +104,10 @@ class Guard:
         trajectory = self.tick(plan.stamp_ns)
         return None if trajectory.verdicts == ("ok",) else trajectory.objection
 
+    def foresees_by(self, plan: Plan) -> bool:
+        """Whether the plan's agents were sound and fresh enough to be those that it goes by."""
+        return bool(self._forecast and self._forecast.stamp_ns == plan.stamp_ns and plan.agents)
+
     def _present(self, ego: EgoState, now_ns: int) -> Motion:
         """The vehicle now, holding the acceleration that it was last given."""
         last, age_s = self._last, (now_ns - ego.stamp_ns) / SECOND_NS

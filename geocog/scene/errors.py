@@ -21,6 +21,10 @@ class OdometryError(GeocogError):
     code = "bad_odometry"
 
 
+class CommandError(GeocogError):
+    code = "bad_command"
+
+
 class MessageError(GeocogError):
     code = "bad_message"
 
@@ -33,12 +37,20 @@ class BundleError(GeocogError):
     code = "bad_bundle"
 
 
+class UnfitError(GeocogError):
+    code = "unfit"
+
+
 class BackendError(GeocogError):
     code = "backend_unavailable"
 
 
 class InferenceError(GeocogError):
     code = "inference_failed"
+
+
+class OutOfMemoryError(InferenceError):
+    code = "out_of_memory"
 
 
 class ConfigError(GeocogError):

@@ -7,9 +7,10 @@ from functools import cached_property
 from numpy.typing import ArrayLike
 
 from geocog.scene.ego import Direction, EgoState, EgoTrack
+from geocog.scene.errors import CalibrationError
 from geocog.scene.images import CameraImage
 from geocog.scene.plan import Percept
-from geocog.scene.poses import Floats, relative
+from geocog.scene.poses import Floats, Pixels, relative
 from geocog.scene.rig import Calibration
 
 FRONT = "front"
@@ -19,6 +20,16 @@ FRONT = "front"
 class CameraFrame:
     image: CameraImage
     calibration: Calibration
+
+    def decode(self, reduction: int = 1) -> Pixels:
+        """As `CameraImage.decode`, of an image that has the size of its lens."""
+        lens, (rgb, size) = self.calibration.lens, self.image.decode(reduction)
+        if size != (lens.width, lens.height):
+            raise CalibrationError(
+                f"the {lens.camera} image is {size[0]}x{size[1]} but its CameraInfo describes "
+                f"{lens.width}x{lens.height}; publish the CameraInfo of this image"
+            )
+        return rgb
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,11 @@ class Route:
         self.path = Path(xy)
         self._station_m: float | None = None
 
+    @property
+    def arrived(self) -> bool:
+        """Whether the vehicle was at or past the end when it was last followed."""
+        return self._station_m == self.path.length_m
+
     def follow(self, xy: Floats) -> float | None:
         """How far along the vehicle is, unless it is off the route."""
         last_m, self._station_m = self._station_m, None

@@ -1,11 +1,19 @@
 """Turns a stream of inputs into observations, the same way live and offline."""
 
 import bisect
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from geocog.scene.ego import Command, EgoState, EgoTrack
-from geocog.scene.errors import CalibrationError, Failure, GeocogError, OdometryError
+from geocog.scene.ego import Command, Direction, EgoState, EgoTrack
+from geocog.scene.errors import (
+    CalibrationError,
+    CommandError,
+    Failure,
+    GeocogError,
+    ImageError,
+    OdometryError,
+)
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import CameraFrame, Observation
 from geocog.scene.plan import Percept
@@ -23,6 +31,8 @@ MAX_CAMERA_SKEW_NS = 60_000_000
 # How late an image may be and still find its history.
 _KEPT_NS = HISTORY_NS + 5 * SECOND_NS
 _MAX_KEPT = 20_000
+# So far beyond what its own speed explains, odometry has jumped. Some report no speed at all.
+_JUMP_M, _JUMP_MPS = 2.0, 15.0
 
 _Stamped = TypeVar("_Stamped", EgoState, Command)
 
@@ -37,16 +47,34 @@ def _remember(items: list[_Stamped], item: _Stamped) -> None:
     del items[: max(_up_to(items, item.stamp_ns - _KEPT_NS) - 1, len(items) - _MAX_KEPT, 0)]
 
 
+def _continues(last: EgoState, state: EgoState) -> bool:
+    """Whether the two belong to one history."""
+    gap_ns, speed_mps = (
+        state.stamp_ns - last.stamp_ns,
+        max(abs(s.forward_mps) for s in (last, state)),
+    )
+    reach_m = _JUMP_M + (speed_mps + _JUMP_MPS) * abs(gap_ns) / SECOND_NS
+    return (
+        -SECOND_NS <= gap_ns <= _KEPT_NS
+        and (state.frame, state.body_frame) == (last.frame, last.body_frame)
+        and math.dist(last.row[:2], state.row[:2]) <= reach_m
+    )
+
+
 class Synchroniser:
     """Joins the images of `cameras`, or a percept, with the odometry and command of their time.
 
     A set of images waits for every camera that is required, or is calibrated and was there last
     time. If one that is not required stays away, the set goes out without it when the next set
     begins, and later ones no longer wait. `dropped` counts the images that went into no set.
+    With `command_timeout_s`, a frame fails unless it has a known command that is no older.
     """
 
-    def __init__(self, cameras: Sequence[VirtualCamera]) -> None:
+    def __init__(
+        self, cameras: Sequence[VirtualCamera], command_timeout_s: float | None = None
+    ) -> None:
         self.dropped = 0
+        self._command_timeout_s, self._commanded_ns = command_timeout_s, 0
         self._cameras = [camera.name for camera in cameras]
         self._required = {camera.name for camera in cameras if camera.required}
         self._absent: set[str] = set()
@@ -72,6 +100,7 @@ class Synchroniser:
                 # A command replaces any for a later time, so an unstamped one takes effect too.
                 del self._commands[_up_to(self._commands, event.stamp_ns - 1) :]
                 _remember(self._commands, event)
+                self._commanded_ns = self._states[-1].stamp_ns if self._states else 0
             case CameraImage() if event.camera in self._cameras:
                 return self._add_image(event)
             case Percept():
@@ -80,11 +109,8 @@ class Synchroniser:
 
     def _add_state(self, state: EgoState) -> None:
         state = self._mounts.at_base(state)
-        if self._states:
-            last = self._states[-1]
-            restarted = state.stamp_ns < last.stamp_ns - SECOND_NS
-            if restarted or (state.frame, state.body_frame) != (last.frame, last.body_frame):
-                self._states.clear()
+        if self._states and not _continues(self._states[-1], state):
+            self._states.clear()
         _remember(self._states, state)
 
     def _add_image(self, image: CameraImage) -> list[Observation | Failure]:
@@ -124,12 +150,25 @@ class Synchroniser:
         try:
             past = self._past(stamp_ns)
             frames = {name: self._frame(image, past.body_frame) for name, image in images.items()}
+            command = self._command(stamp_ns)
         except GeocogError as error:
             return Failure.of(stamp_ns, error)
-        given = _up_to(self._commands, stamp_ns)
-        command = self._commands[given - 1].direction if given else "unknown"
         cameras = {name: frame for name in self._cameras if (frame := frames.get(name))}
         return Observation(stamp_ns, cameras, past, command, percept)
+
+    def _command(self, stamp_ns: int) -> Direction:
+        given = _up_to(self._commands, stamp_ns)
+        command = self._commands[given - 1] if given else Command(0, "unknown")
+        if (timeout_s := self._command_timeout_s) is None:
+            return command.direction
+        if command.direction == "unknown":
+            raise CommandError("the command is unknown; publish one, or a route from where it is")
+        if (age_s := (stamp_ns - (command.stamp_ns or self._commanded_ns)) / SECOND_NS) > timeout_s:
+            raise CommandError(
+                f"the command has expired: it is {age_s:.1f} s old, and command_timeout_s is "
+                f"{timeout_s:g}; repeat it more often, on the camera's clock"
+            )
+        return command.direction
 
     def _past(self, stamp_ns: int) -> EgoTrack:
         if not self._states:
@@ -137,6 +176,8 @@ class Synchroniser:
         end = _up_to(self._states, stamp_ns)
         age_ns = stamp_ns - self._states[max(end - 1, 0)].stamp_ns
         if not 0 <= age_ns <= MAX_ODOMETRY_AGE_NS:
+            if not stamp_ns:
+                raise ImageError("the image's stamp is zero; have its driver stamp the exposure")
             raise OdometryError(
                 f"no odometry in the {MAX_ODOMETRY_AGE_NS / SECOND_NS} s up to the image: the "
                 f"nearest is {abs(age_ns) / SECOND_NS:.3f} s {'older' if end else 'newer'}; "

@@ -86,12 +86,7 @@ class Warp:
         if key != self._key:
             self._prepare(frame.calibration)
             self._key = key
-        rgb, size = frame.image.decode(self._reduction)
-        if size != (lens.width, lens.height):
-            raise CalibrationError(
-                f"the {lens.camera} image is {size[0]}x{size[1]} but its CameraInfo describes "
-                f"{lens.width}x{lens.height}; publish the CameraInfo of this image"
-            )
+        rgb = frame.decode(self._reduction)
         if self._reduction > 1 and rgb.shape[:2] == (lens.height, lens.width):
             scale = 1 / self._reduction
             rgb = np.asarray(cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA))

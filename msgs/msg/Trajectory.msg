@@ -19,3 +19,7 @@ string detail
 builtin_interfaces/Time plan_stamp
 # On each plan since the last trajectory: ok, or the code of what was wrong with it.
 string[] verdicts
+# True in shadow mode, where it is for watching and no controller may follow it.
+bool shadow
+# Why its bundle must not drive a vehicle: untrained, simulator_only, unvalidated.
+string[] caveats

@@ -93,8 +93,11 @@ class Camera(Schema):
     rectified: bool | None = None
 
 
-class _File(Schema):
-    cameras: dict[str, Camera] = pydantic.Field(min_length=1)
+class Calibrations(Schema):
+    """`cameras` are by name. `map` is the Lanelet2 file that the bag's routes were made on."""
+
+    cameras: dict[str, Camera] = pydantic.Field(default_factory=dict, min_length=1)
+    map: Path | None = None
 
 
 def _load(path: Path) -> Any:
@@ -105,16 +108,19 @@ def _load(path: Path) -> Any:
         raise CalibrationError(f"cannot read the calibration {path}: {cause}") from None
 
 
-def read_calibration(path: Path) -> dict[str, Camera]:
-    """By camera name. A file of `camera_calibration` by itself describes the front lens."""
+def read_calibration(path: Path) -> Calibrations:
+    """A file of `camera_calibration` by itself describes the front lens."""
     data = _load(path)
-    if not isinstance(data, dict):
+    if not isinstance(data, dict) or not data:
         raise CalibrationError(f"{path} holds no calibration; it must begin with `cameras:`")
     if "camera_matrix" in data:
-        return {FRONT: Camera(camera_info=validated(RosCamera, data, path, CalibrationError))}
+        front = Camera(camera_info=validated(RosCamera, data, path, CalibrationError))
+        return Calibrations(cameras={FRONT: front})
     cameras = data.get("cameras")
     for camera in cameras.values() if isinstance(cameras, dict) else ():
         if isinstance(camera, dict) and isinstance(name := camera.get("camera_info"), str):
             other = path.parent / Path(name).expanduser()
             camera["camera_info"] = validated(RosCamera, _load(other), other, CalibrationError)
-    return validated(_File, data, path, CalibrationError).cameras
+    if isinstance(name := data.get("map"), str):
+        data["map"] = path.parent / Path(name).expanduser()
+    return validated(Calibrations, data, path, CalibrationError)

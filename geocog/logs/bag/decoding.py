@@ -22,7 +22,16 @@ from geocog.scene.errors import MessageError
 _FFMPEG_PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 _OLD_TRANSFORMS = "tf/msg/tfMessage"
 _AUTOWARE = "autoware_perception_msgs/msg"
+_PLANNING = "autoware_planning_msgs/msg"
 _DEFINITIONS = {
+    wire.LANELET_MAP: "std_msgs/Header header; string version_map_format; string version_map; "
+    "string name_map; uint8[] data",
+    wire.LANELET_ROUTE: "std_msgs/Header header; geometry_msgs/Pose start_pose; "
+    "geometry_msgs/Pose goal_pose; LaneletSegment[] segments; unique_identifier_msgs/UUID uuid; "
+    "bool allow_modification",
+    f"{_PLANNING}/LaneletSegment": "LaneletPrimitive preferred_primitive; "
+    "LaneletPrimitive[] primitives",
+    f"{_PLANNING}/LaneletPrimitive": "int64 id; string primitive_type",
     _FFMPEG_PACKET: "std_msgs/Header header; int32 width; int32 height; string encoding; "
     "uint64 pts; uint8 flags; bool is_bigendian; uint8[] data",
     foxglove.ROS_VIDEO: "builtin_interfaces/Time timestamp; string frame_id; uint8[] data; "

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from geocog.logs import wire
-from geocog.logs.bag.calibration import Camera, RosCamera, read_calibration
+from geocog.logs.bag.calibration import Calibrations, Camera, RosCamera, read_calibration
 from geocog.logs.bag.cameras import read_images
 from geocog.logs.bag.container import Bag
 from geocog.logs.bag.decoding import shape_of
 from geocog.logs.bag.frames import Frames
 from geocog.logs.bag.labels import Labels
 from geocog.logs.bag.motion import Motion
+from geocog.logs.bag.routes import route_commands
 from geocog.logs.bag.seeking import readable
 from geocog.logs.drive import Drive, Span
 from geocog.logs.input_messages import names_rectified, to_command, to_lens, to_mount
 from geocog.logs.topics import GIVE_CALIBRATION, find_topics, transform_topics
 from geocog.scene.ego import BASE_FRAME, Command
-from geocog.scene.errors import CalibrationError, DriveError, Failure, GeocogError
+from geocog.scene.errors import CalibrationError, DriveError, Failure, GeocogError, MessageError
 from geocog.scene.images import CameraImage
 from geocog.scene.observation import FRONT
 from geocog.scene.plan import Agents
@@ -33,7 +34,8 @@ _STAMP_BYTES = 12
 
 
 class BagDrive(Drive):
-    """`chosen` maps roles to topics: a camera, `<camera>_info`, `odometry`, `command`, `objects`.
+    """`chosen` maps roles to topics: a camera, `<camera>_info`, `odometry`, `command`, `route`
+    and `objects`.
 
     What the `calibration` file says of a camera replaces what the bag says.
     """
@@ -42,7 +44,8 @@ class BagDrive(Drive):
         self, bag: Bag, chosen: Mapping[str, str], calibration: Path | None = None
     ) -> None:
         self.name, self._bag = bag.path.resolve().stem, bag
-        self._given = read_calibration(calibration) if calibration else {}
+        given = read_calibration(calibration) if calibration else Calibrations()
+        self._given, self._map = given.cameras, given.map
         self._kinds = {t: shape_of(kind) for t, kind in bag.kinds.items() if bag.counts[t]}
         self._tf = Frames(bag, transform_topics(self._kinds, static=False))
         self._motion = Motion()
@@ -89,11 +92,23 @@ class BagDrive(Drive):
         calibrations: list[Mount | Lens] = [*self._mounts, *lenses]
         self.calibrations = sorted(calibrations, key=lambda event: event.stamp_ns)
         self.commands = sorted(self._commands, key=lambda event: event.stamp_ns)
+        if topics.route:
+            self._follow(topics.route, "route" in chosen or bool(self._map))
         self._labels = Labels(bag, topics.objects, self.track, self._tf) if topics.objects else None
         if self._labels and (fault := self._labels.fault()):
             self._labels = None
             self._remarks.append(f"the boxes on {topics.objects} are left out: {fault}")
         self.notes = [*bag.notes, *self._describe()]
+
+    def _follow(self, topic: str, asked: bool) -> None:
+        """A route that the user did not ask for must not keep the bag from opening."""
+        try:
+            self.commands = route_commands(self._bag, topic, self._map, self.track)
+        except MessageError as error:
+            fault = f"the route on {topic} gives no commands: {error}"
+            if asked:
+                raise DriveError(fault) from None
+            self._remarks.append(fault)
 
     def _tf_has_vehicle(self) -> bool:
         return any(map(self._tf.moves, self._tf.above(BASE_FRAME)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from geocog.logs import wire
+from geocog.logs.autoware import CATEGORIES
 from geocog.logs.bag.container import Bag
 from geocog.logs.bag.frames import Frames
 from geocog.logs.bag.seeking import readable, recorded_span
@@ -17,10 +18,6 @@ from geocog.scene.plan import Agents
 from geocog.scene.poses import SECOND_NS, Floats, apply, planar_transform, rotate, wrap
 from geocog.scene.synchroniser import MAX_CAMERA_SKEW_NS
 
-_CATEGORIES = (
-    *("unknown", "car", "truck", "bus", "trailer", "motorcycle", "bicycle", "pedestrian"),
-    *("animal", "hazard", "over_drivable", "under_drivable"),
-)
 _CYLINDER, _POLYGON = 1, 2
 _PAGE_NS = 10 * SECOND_NS
 _PAGES_KEPT = 3
@@ -44,9 +41,9 @@ def _tracked(message: Any) -> Iterator[_Label]:
         own = item.kinematics.twist_with_covariance.twist.linear
         velocity = rotate(np.array([own.x, own.y]), heading)
         likeliest = max(item.classification, key=lambda c: c.probability, default=None)
-        label = likeliest.label if likeliest and likeliest.label < len(_CATEGORIES) else 0
+        label = likeliest.label if likeliest and likeliest.label < len(CATEGORIES) else 0
         box = x, y, pose.position.z, length, width, shape.dimensions.z, heading
-        yield item.object_id.uuid.tobytes().hex(), _CATEGORIES[label], (*box, *velocity)
+        yield item.object_id.uuid.tobytes().hex(), CATEGORIES[label], (*box, *velocity)
 
 
 def _cubes(message: Any) -> Iterator[_Label]:

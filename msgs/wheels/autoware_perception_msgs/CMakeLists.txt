@@ -1,0 +1,13 @@
+# The ROS wheels lack autoware_perception_msgs. This generates what the tests need of it.
+cmake_minimum_required(VERSION 3.20)
+project(autoware_perception_msgs)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+find_package(unique_identifier_msgs REQUIRED)
+file(GLOB messages RELATIVE "${PROJECT_SOURCE_DIR}" msg/*.msg)
+rosidl_generate_interfaces(${PROJECT_NAME} ${messages}
+  DEPENDENCIES builtin_interfaces geometry_msgs std_msgs unique_identifier_msgs)
+ament_package()

@@ -1,0 +1,1 @@
+"""Gives commands from a route."""

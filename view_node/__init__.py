@@ -1,0 +1,1 @@
+"""Draws plans for RViz and Foxglove."""
