@@ -22,9 +22,9 @@ data:
 validation: 0.03
 checkpoint_s: 60
 stages:
-  - {task: pretrain, steps: 3500, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
-  - {task: perception, steps: 2000, batch: 32, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
-  - {task: vlm, steps: 1500, batch: 48, micro_batch: 16, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
+  - {task: pretrain, steps: 2500, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
+  - {task: perception, steps: 1500, batch: 32, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
+  - {task: vlm, steps: 1100, batch: 48, micro_batch: 16, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
   - {task: vae, steps: 400, batch: 128, learning_rate: 3.0e-3}
-  - {task: addt, steps: 2500, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
+  - {task: addt, steps: 2200, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
   - {task: grpo, steps: 150, batch: 16, learning_rate: 3.0e-5, drives: 64}
