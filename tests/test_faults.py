@@ -1,6 +1,7 @@
 """Faults of sensors and processes, one after another against the same real nodes."""
 
 import dataclasses
+import functools
 import os
 import signal
 from pathlib import Path
@@ -19,6 +20,7 @@ from geocog.ros.interfaces import LATCHED, sensor
 from geocog.safety.trajectory import STEP_NS
 from geocog.scene.ego import Command, EgoState
 from geocog.scene.images import COMPRESSED, CameraImage
+from geocog.scene.rig import Lens
 from rig import START_NS, assert_drivable, changed, rigged, sound, without
 
 PLANNER, GUARD = "geocot_node", "guard_node"
@@ -173,6 +175,13 @@ def test_plans_of_old_images_are_not_followed(rig, stamp, code):
     assert max(t.plan_ns for t in rig.trajectories[before:]) == good_ns
 
 
+@pytest.mark.parametrize("back", [0, 1], ids=["duplicated", "out of order"])
+def test_odometry_whose_stamps_do_not_rise_counts_as_none(rig, back):
+    good_ns = rig.now_ns
+    fault = changed(EgoState, stamp_ns=lambda e: good_ns - back * (e.stamp_ns - good_ns) // 10)
+    assert rig.stops(fault, VALID_STEPS["odometry"]).objection.code == "no_odometry"
+
+
 def test_odometry_that_jumps_drops_the_plan_at_once(rig):
     jumped = changed(EgoState, y_m=50.0)
     rig.now_ns += STEP_NS
@@ -246,11 +255,11 @@ def test_a_planner_that_cannot_go_on_is_started_again(rig, fault, status):
 
 def test_a_planner_that_lacks_its_calibration_says_so(rig):
     rig.unplug(wire.TF_STATIC)
-    rig.process(PLANNER).kill()
-    rig.stops(sound)
-    rig.reports(
-        PLANNER, "bad_calibration", "nothing publishes /tf_static", lambda: rig.step(planned=False)
-    )
+    (old := rig.process(PLANNER)).kill()
+    old.wait()
+    rig.stops(without(Lens))
+    for fault, text in (without(Lens), "no CameraInfo"), (sound, "nothing publishes /tf_static"):
+        rig.reports(PLANNER, "bad_calibration", text, functools.partial(rig.step, fault, False))
     rig.publish(wire.TF_STATIC, transforms_message(rig.mounts), LATCHED)
 
 
@@ -299,7 +308,7 @@ def test_of_six_cameras_only_a_required_one_ends_the_plans(wcog):
             (without(CameraImage), "working without back"),
             (black, "back image is black"),
         ):
-            step = lambda fault=fault: rig.step(lost("back", fault))  # noqa: E731
+            step = functools.partial(rig.step, lost("back", fault))
             rig.reports("wcog_node", "missing_camera", text, step)
             assert len(plans[-1].cameras) == 5
         last_ns = rig.now_ns

@@ -43,6 +43,28 @@ def test_heavy_libraries_load_only_when_needed(module, unwanted):
     assert subprocess.call([sys.executable, "-c", code]) == 0
 
 
+def test_a_vehicle_needs_no_library_for_data_and_its_guard_no_torch():
+    pytest.importorskip("rclpy")
+    absent = (
+        "scipy",
+        "shapely",
+        "numba",
+        "av",
+        "mcap",
+        "highway_env",
+        "pyproj",
+        "psutil",
+        "lanelet2",
+    )
+    light = "guard_node.__main__, route_node.__main__, view_node.__main__"
+    code = f"""import sys
+sys.modules.update(dict.fromkeys({absent}))
+import {light}
+assert "torch" not in sys.modules
+import wcog_node.__main__, geocog.cli.up, geocog.cli.build, geocog.cli.doctor, geocog.ros.probe"""
+    assert subprocess.call([sys.executable, "-c", code]) == 0
+
+
 def test_a_wheel_holds_the_messages_settings_and_recipes(checkout, tmp_path):
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "-w", tmp_path, checkout], check=True)

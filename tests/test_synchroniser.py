@@ -58,6 +58,23 @@ def test_a_bag_that_starts_again_forgets_its_end():
     assert [len(o.past.stamps_ns) for o in seen[:30]] == [len(o.past.stamps_ns) for o in seen[30:]]
 
 
+def test_history_does_not_reach_across_a_jump_of_odometry():
+    events = street(6)
+    jumped = [
+        dataclasses.replace(e, y_m=e.y_m + 20) if isinstance(e, EgoState) else e for e in events[8:]
+    ]
+    seen, _ = observe(events[:8] + jumped)
+    assert [len(o.past.stamps_ns) for o in seen] == [1, 2, 3, 1, 2, 3]
+
+
+def test_a_required_command_without_a_stamp_expires_from_its_arrival():
+    events, synchroniser = street(5), Synchroniser(RIG[:1], command_timeout_s=0.25)
+    events.insert(4, Command(0, "left"))
+    seen = [frame for event in events for frame in synchroniser.add(event)]
+    said = [getattr(frame, "command", None) or frame.code for frame in seen]
+    assert said == ["bad_command", "left", "left", "bad_command", "bad_command"]
+
+
 def test_images_without_partners_are_counted():
     events = street(3, RIG)
     del events[-4]

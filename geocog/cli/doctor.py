@@ -48,9 +48,9 @@ def _software() -> Iterator["Finding"]:
 
 def _transport() -> Iterator["Finding"]:
     require_ros()
-    from rclpy.utilities import get_rmw_implementation_identifier
+    from geocog.ros.probe import middleware
 
-    rmw, domain = get_rmw_implementation_identifier(), os.environ.get("ROS_DOMAIN_ID", "0")
+    rmw, domain = middleware(), os.environ.get("ROS_DOMAIN_ID", "0")
     yield True, f"ROS 2 {os.environ.get('ROS_DISTRO', 'from wheels')}, {rmw}, domain {domain}"
     shipped = {
         FAST_DDS: ("FASTRTPS_DEFAULT_PROFILES_FILE", str(SHARE / "config" / "fastdds.xml")),

@@ -14,7 +14,9 @@ from geocog.ros.processes import Supervisor, private_network, running
 def run(arguments: argparse.Namespace) -> int:
     given = launch_arguments(arguments)
     specs = nodes(arguments.launch, given)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell has its background jobs ignore SIGINT, which the nodes would inherit.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         if Values.of(arguments.launch, given).flag("isolated"):
             logging.getLogger(__name__).info(how_to_join(stack.enter_context(private_network())))

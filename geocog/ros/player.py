@@ -50,7 +50,7 @@ class PlayNode(PlainNode):
         settings, executor = self.configured(PlaySettings), SingleThreadedExecutor()
         executor.add_node(self)
         drive, port = _open(settings), Port(self, executor, RELIABLE)
-        # Every publisher must exist, and have been found, before its first message.
+        # These may be sent only once, so they must have been found before that.
         port.publisher(wire.TF_STATIC, wire.TRANSFORMS)
         port.publisher("command", wire.COMMAND)
         port.await_readers(len(settings.nodes.replace(",", " ").split()))

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rclpy.utilities import get_rmw_implementation_identifier
+
 from geocog.logs import wire
 from geocog.logs.input_messages import names_rectified, to_events
 from geocog.ros import interfaces, wiring
@@ -23,6 +25,10 @@ from geocog.scene.views import VirtualCamera, Warp
 # Whether it is as it should be, or None if it is only worth knowing; and what was found.
 Finding = tuple[bool | None, str]
 _DISCOVERY_S = 1.0
+
+
+def middleware() -> str:
+    return str(get_rmw_implementation_identifier())
 
 
 class _Probe:

@@ -17,7 +17,7 @@ class Forecast:
     """A plan's agents: on their predicted paths where they have any, else at constant velocity."""
 
     def __init__(self, plan: Plan, agents: Agents) -> None:
-        self.stamp_ns, self._agents = plan.stamp_ns, agents
+        self.stamp_ns, self.agents = plan.stamp_ns, agents
         self._times_s, now = np.append(0.0, plan.times_s), agents.boxes[:, None, [0, 1, 6]]
         velocities = np.pad(np.nan_to_num(agents.velocities_mps), ((0, 0), (0, 1)))
         poses = now + self._times_s[:, None] * velocities[:, None]
@@ -39,7 +39,7 @@ class Forecast:
         part = (times_s - self._times_s[index]) / np.diff(self._times_s)[index]
         before, after = self._poses[:, index], self._poses[:, index + 1]
         poses = before + np.stack([part, part, part.clip(0, 1)], axis=1) * (after - before)
-        sizes = np.broadcast_to(self._agents.boxes[:, None, 3:5], (*poses.shape[:2], 2))
+        sizes = np.broadcast_to(self.agents.boxes[:, None, 3:5], (*poses.shape[:2], 2))
         return np.concatenate([poses, sizes], axis=2)
 
     def collision(self, vehicle: Vehicle, stamp_ns: int, rows: Floats) -> Objection | None:
@@ -57,7 +57,7 @@ class Forecast:
             # Pulling away into something that already touches is a collision too.
             speed_mps = rows[step, 3] if step else rows[touching[agent], 3].max()
             if at_fault(rows[step, :3], speed_mps, others[agent, step]):
-                who = f"{self._agents.categories[agent]} {self._agents.ids[agent]}"
+                who = f"{self.agents.categories[agent]} {self.agents.ids[agent]}"
                 return Objection("collision", f"{who} would be hit in {ahead_s[step]:.1f} s")
         return None
 

@@ -106,7 +106,7 @@ class Guard:
 
     def foresees_by(self, plan: Plan) -> bool:
         """Whether the plan's agents were sound and fresh enough to be those that it goes by."""
-        return bool(self._forecast and self._forecast.stamp_ns == plan.stamp_ns and plan.agents)
+        return self._forecast is not None and self._forecast.agents is plan.agents
 
     def _present(self, ego: EgoState, now_ns: int) -> Motion:
         """The vehicle now, holding the acceleration that it was last given."""
