@@ -30,10 +30,10 @@ def changed(kind, **fields):
     """A fault that gives events of one type other fields, or functions of the event."""
 
     def change(event):
-        values = {
-            name: value(event) if callable(value) else value for name, value in fields.items()
-        }
-        return [dataclasses.replace(event, **values) if isinstance(event, kind) else event]
+        if not isinstance(event, kind):
+            return [event]
+        values = {name: new(event) if callable(new) else new for name, new in fields.items()}
+        return [dataclasses.replace(event, **values)]
 
     return change
 

@@ -1,8 +1,10 @@
 """Short here. $GEOCOG_TEST_FRAMES sets the length, and `-s` shows the figures."""
 
 import contextlib
+import multiprocessing
 import os
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -55,7 +57,10 @@ def vehicle_network(folder):
     loopback = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
     shipped = Path(SHARE, "config", "fastdds.xml").read_text()
     assert udp in shipped
-    profile.write_text(shipped.replace(udp, udp + loopback))
+    # Loopback has no multicast to discover by.
+    here = "<locator><udpv4><address>127.0.0.1</address></udpv4></locator>"
+    peers = f"<initialPeersList>{here}</initialPeersList></builtin>"
+    profile.write_text(shipped.replace(udp, udp + loopback).replace("</builtin>", peers))
 
     @contextlib.contextmanager
     def network():
@@ -66,20 +71,18 @@ def vehicle_network(folder):
     return network
 
 
-def test_six_raw_cameras_reach_the_node_without_loss(wcog, tmp_path):
+def send_six_cameras(bundle, folder):
     """At 10 Hz if a length is given. Otherwise each set waits for the last."""
-    if psutil.disk_usage("/dev/shm").free < 2**29:
-        pytest.skip("the vehicle's transport settings need 128 MiB of /dev/shm a process")
     scale = {"width": 1600, "height": 900, "focal_px": 700}
     cameras = [camera.model_copy(update=scale) for camera in WCOG_NANO.cameras]
     others = ",".join(f"{camera.name}=/{camera.name}/image" for camera in cameras[1:])
     arguments = {
-        "bundle": str(wcog.path),
+        "bundle": bundle,
         "backend": "onnx-fp32",
         "cameras": others,
         "composed": "true",
     }
-    with rigged("wcog", arguments, cameras, network=vehicle_network(tmp_path)) as rig:
+    with rigged("wcog", arguments, cameras, network=vehicle_network(folder)) as rig:
         plans = []
         rig.listen("/wcog_node/output/plan", wire.PLAN, plans.append)
         rig.until(lambda: plans and len(plans[-1].cameras) == 6, rig.step)
@@ -99,6 +102,15 @@ def test_six_raw_cameras_reach_the_node_without_loss(wcog, tmp_path):
                 rig.until(lambda done=done: received() == first + 6 * done)
         rate_hz = sets / (time.monotonic() - start)
         rig.wait(lambda: received() == first + 6 * sets, 5)
-        print(f"{received() - first} of {6 * sets} images at {rate_hz:.2f} Hz; {len(plans)} plans")
-        assert received() == first + 6 * sets
-        assert not FRAMES or rate_hz > 9.9
+        return received() - first, 6 * sets, rate_hz
+
+
+def test_six_raw_cameras_reach_the_node_without_loss(wcog, tmp_path):
+    if psutil.disk_usage("/dev/shm").free < 2**29:
+        pytest.skip("the vehicle's transport settings need 128 MiB of /dev/shm a process")
+    # Fast DDS reads its settings once a process, and other tests have given it theirs.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        received, sent, rate_hz = fresh.submit(send_six_cameras, str(wcog.path), tmp_path).result()
+    print(f"{received} of {sent} images at {rate_hz:.2f} Hz")
+    assert received == sent
+    assert not FRAMES or rate_hz > 9.9

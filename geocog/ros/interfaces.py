@@ -14,6 +14,8 @@ from geocog.scene.views import VirtualCamera
 
 INPUT, OUTPUT = "~/input", "~/output"
 DIAGNOSTICS, CLOCK = "/diagnostics", "/clock"
+# A node that is held up for a moment loses none. Its worker still takes the newest frame.
+_IMAGES_HELD = 4
 
 RELIABLE = QoSProfile(depth=10)
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -44,8 +46,8 @@ def camera_inputs(camera: str, required: bool = True) -> list[Input]:
     image, stream = f"{INPUT}/{camera}/image", f"{camera} image" if required else ""
     return [
         Input(f"{INPUT}/{camera}/camera_info", wire.CAMERA_INFO, sensor(1), camera=camera),
-        Input(image, wire.IMAGE, sensor(1), stream, camera),
-        Input(f"{image}/compressed", wire.COMPRESSED_IMAGE, sensor(1), stream, camera),
+        Input(image, wire.IMAGE, sensor(_IMAGES_HELD), stream, camera),
+        Input(f"{image}/compressed", wire.COMPRESSED_IMAGE, sensor(_IMAGES_HELD), stream, camera),
     ]
 
 
