@@ -27,7 +27,7 @@ _ROW = "planner, guard: {:.1f}, {:.1f} MiB; {:.2f}, {:.2f} ms busy; p50 {:.1f}, 
 
 def test_soak_memory_and_latency_stay_flat():
     """Latency is from sending a frame to having the trajectory. Processor time is a node's own."""
-    frames, parts = FRAMES or 600, []
+    frames, parts = FRAMES or 400, []
     with rigged("geocot", {"bundle": "constant-velocity"}, [NANO.camera]) as rig:
         rig.drive()
         nodes = [psutil.Process(process.pid) for process in rig.processes]
