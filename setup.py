@@ -15,7 +15,15 @@ setup(
     packages=[*find_packages(include=["geocog*", "*_node"]), *find_packages("training")],
     package_dir={"geocog_training": "training/geocog_training"},
     package_data={
-        "geocog": ["py.typed", "report/*.j2", "share/msg/*", "share/config/*", "bundles/*/*"],
+        "geocog": [
+            "py.typed",
+            "report/*.j2",
+            "share/msg/*",
+            "share/config/*",
+            "share/ros/*",
+            "share/ros/msgs/**/*",
+            "bundles/*/*",
+        ],
         "geocog_training": ["recipes/*.yaml", "labels/page/*"],
     },
     install_requires=requirements("base", "model"),

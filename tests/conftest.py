@@ -16,8 +16,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """Compiled stages are shared by the tests, and never with the user."""
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache").mkdir(
+        exist_ok=True
+    )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GEOCOG_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+        patch.setenv("GEOCOG_CACHE", str(folder))
         yield folder
 
 

@@ -136,7 +136,9 @@ def test_six_of_the_eight_cameras_are_read(root, scenes):
     (seen,) = drive.observations(ConstantVelocity.cameras)
     assert (seen.command, drive.commands_from_future) == ("left", False)
     assert seen.past.stamps_ns[-1] == seen.stamp_ns == scenes[0]["frames"][3]["timestamp_us"] * 1000
-    np.testing.assert_allclose(drive.traffic(drive.scored[0]).human, scenes[0]["human_plan"], atol=1e-6)
+    np.testing.assert_allclose(
+        drive.traffic(drive.scored[0]).human, scenes[0]["human_plan"], atol=1e-6
+    )
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

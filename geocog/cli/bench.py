@@ -14,6 +14,7 @@ _COLUMNS = (
     ("ms", "mean ms", ".2f"),
     ("baseline_ms", "baseline", ".1f"),
     ("speedup", "speed-up", ".1f"),
+    ("loader_samples_per_s", "loaded/s", ".0f"),
     ("passes", "passes", ".1f"),
     ("identical", "identical", "d"),
     ("shift_m", "shift, m", ".3f"),
@@ -55,6 +56,16 @@ def run(arguments: argparse.Namespace) -> None:
         note = "The baseline is the official code, timed on another machine."
         print(json.dumps(rows, indent=1) if arguments.json else f"{_table(rows)}\n{note}")
         return
+    planners = [arguments.planner] if arguments.planner else SIZES
+    if arguments.training:
+        from geocog_training.bench import bench_training
+
+        rows = [
+            r for p in planners for r in bench_training(SIZES[p][arguments.size], arguments.frames)
+        ]
+        note = "The baseline is a plain transformers step, which runs the frozen networks too."
+        print(json.dumps(rows, indent=1) if arguments.json else f"{_table(rows)}\n{note}")
+        return
     if arguments.drive:
         # Here, so that a machine without the bag libraries can time drawn frames.
         from geocog.logs.sources import open_drive
@@ -64,7 +75,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.bundle:
         rows = bench(open_bundle(arguments.bundle, arguments.planner), *options)
     else:
-        planners = [arguments.planner] if arguments.planner else SIZES
         rows = [row for p in planners for row in bench_random(SIZES[p][arguments.size], *options)]
     if arguments.json:
         print(json.dumps(rows, indent=1))

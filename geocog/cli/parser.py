@@ -160,6 +160,9 @@ def build_parser() -> Parser:
     bench.add_argument(
         "--scorer", type=Path, metavar="VECTORS", help="time the NAVSIM scorer instead"
     )
+    bench.add_argument(
+        "--training", action="store_true", help="time --frames training steps instead"
+    )
     bench.add_argument("--json", action="store_true")
     _drive_options(bench)
     return parser

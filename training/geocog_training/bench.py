@@ -62,13 +62,13 @@ def bench_training(design: Design, steps: int) -> list[Row]:
         mock.patch.dict("os.environ", {"GEOCOG_CACHE": scratch}),
         accelerated("auto") as state,
     ):
-        origin = Origin(Data(path=Path("sim:2"), every_s=1.5), Format.of(design, False))
+        origin = Origin(Data(path=Path("sim:2"), every_s=4), Format.of(design, False))
         shards, task = [origin.shards()[0].open()], create_task(model, stage, 0).to(state.device)
         (stepper,), draws = optimisers(task), Draws(shards, stage.kinds, [0])
         cached = Reader(
             (), FeatureCache(model, state, False).fill(split_needs(task, True)[0], shards)
         )
-        plain = Reader(["images"])
+        plain, device = Reader(["images"]), state.device.type
 
         def step(read: Reader, first: int) -> None:
             batch = read([draws[first + place] for place in range(_BATCH)]).to(state.device)
@@ -91,6 +91,6 @@ def bench_training(design: Design, steps: int) -> list[Row]:
         load_ms = _timed(
             lambda: [cached([draws[i] for i in range(_BATCH)]) for _ in range(_LOADED)]
         )
-    row = {"name": f"{model.config.planner}/training step", "backend": state.device.type}
+    row = {"name": f"{model.config.planner}/training step", "backend": device}
     rate = {"batch": _BATCH, "loader_samples_per_s": 1e3 * _BATCH * _LOADED / load_ms}
     return [row | {"ms": ours, "baseline_ms": theirs, "speedup": theirs / ours} | rate]

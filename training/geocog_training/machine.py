@@ -4,11 +4,14 @@ import contextlib
 import datetime
 import logging
 from collections.abc import Iterator
+from typing import Any
+from unittest import mock
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor
+from torch.nn import functional
 
 _log = logging.getLogger("geocog.training")
 
@@ -36,16 +39,18 @@ def accelerated(precision: str) -> Iterator[Accelerator]:
         AcceleratorState._reset_state()
 
 
-@contextlib.contextmanager
-def fast_attention(state: Accelerator) -> Iterator[None]:
-    """On a CPU in bf16, the fused kernel's backward pass is slower than plain products."""
+def _wide(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+def fast_attention(state: Accelerator) -> contextlib.AbstractContextManager[object]:
+    """On a CPU, attention's backward pass is two to three times faster in fp32 than in bf16."""
+    attend = functional.scaled_dot_product_attention
+
+    def wide(*given: Any, **named: Any) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return attend(*map(_wide, given), **{k: _wide(v) for k, v in named.items()})
+
     if (state.device.type, state.mixed_precision) != ("cpu", "bf16"):
-        yield
-        return
-    narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(narrow)
+        return contextlib.nullcontext()
+    return mock.patch.object(functional, "scaled_dot_product_attention", wide)
