@@ -71,6 +71,9 @@ def test_a_wheel_holds_the_messages_settings_and_recipes(checkout, tmp_path):
     assert set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()) >= {
         "geocog/share/msg/Plan.msg",
         "geocog/share/config/geocot.yaml",
+        "geocog/share/ros/msgs/wheels/tf2_msgs/CMakeLists.txt",
+        "geocog/bundles/geocot-nano/weights.safetensors",
+        "geocog_training/labels/page/review.html",
         "geocog/report/replay.html.j2",
         "geocog_training/recipes/geocot-small.yaml",
         *(f"{name}_node/__main__.py" for name in ("geocot", "wcog", "perception")),

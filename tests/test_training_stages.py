@@ -6,6 +6,8 @@ import torch
 
 from geocog.logs.sources import open_drive
 from geocog.planners import WCogOptions, load_planner
+from geocog.runtime.bundle import Bundle, save_bundle
+from geocog_training import closed_loop
 from geocog_training.data.batches import Draws, Reader
 from geocog_training.data.frames import Format
 from geocog_training.data.shards import Origin
@@ -20,11 +22,10 @@ STAGES = {
         ({"task": "chain", "steps": 20, "lora": 8}, "answer", {"language", "projector"}),
     ],
     "wcog": [
-        ({"task": "perception", "steps": 30}, "centre_m", {"perception"}),
-        ({"task": "vlm", "steps": 12, "micro_batch": 8}, "answer", {"language", "world"}),
-        ({"task": "vae", "steps": 40}, "error", {"vae"}),
-        ({"task": "addt", "steps": 40, "draws": 2}, "noise", {"denoiser"}),
-        ({"task": "grpo", "steps": 40, "batch": 8, "learning_rate": 2e-3}, "pdms", {"denoiser"}),
+        ({"task": "perception", "steps": 30}, "loss", {"perception"}),
+        ({"task": "vlm", "steps": 10, "micro_batch": 8}, "answer", {"language", "world"}),
+        ({"task": "vae", "steps": 100}, "error", {"vae"}),
+        ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "loss", {"denoiser"}),
     ],
 }
 # So that perception hands on some agents however little it has learnt.
@@ -43,8 +44,7 @@ def test_each_stage_improves_its_held_out_metric_and_moves_only_its_own_parts(ru
     models, records = stage_models(bundle.path), bundle.manifest.training.stages
     for index, (stage, metric, learning) in enumerate(STAGES[planner]):
         before, after = records[index].before[metric], records[index].after[metric]
-        print(stage["task"], metric, before, after)
-        assert after > before + 0.03 if metric == "pdms" else after < 0.9 * before, stage
+        assert after < 0.9 * before, stage
         assert changed(*models[index : index + 2]) == learning
 
 
@@ -75,6 +75,40 @@ def test_what_is_trained_is_what_is_driven(run):
             asked, rows = lesson.taught[0][0], task.model.config.image_slot.rows
             assert driver._decoder.tokens[:asked] == lesson.tokens[:asked]
             np.testing.assert_allclose(features[0, rows], driver._decoder.features[rows], atol=1e-4)
+
+
+def test_diffgrpo_raises_the_held_out_pdms_of_a_policy_that_pulls_to_the_right(tmp_path):
+    shipped = Bundle.open("wcog-nano")
+    model, scales = shipped.load_model(), shipped.manifest.model.normalisation
+    pulled = scales.ego.model_copy(
+        update={"mean": tuple(scales.ego.mean + np.tile([0, -0.12, 0], 8))}
+    )
+    scales = scales.model_copy(update={"ego": pulled})
+    model.config = model.config.model_copy(update={"normalisation": scales})
+    save_bundle(model, start := tmp_path / "start")
+    stage = {
+        "task": "grpo",
+        "steps": 36,
+        "batch": 8,
+        "group": 16,
+        "learning_rate": 3e-4,
+        "discount": 1,
+        "cloning_weight": 0.01,
+    }
+    given = *settings(stage), f"init={start}", "model={}", "validation=0.4"
+    (record,) = trained("wcog-nano", tmp_path / "b", *given).manifest.training.stages
+    assert record.after["reward"] > record.before["reward"] + 0.05
+    assert record.after["pdms"] > record.before["pdms"] + 0.05
+    assert changed(*stage_models(tmp_path / "b")) == {"denoiser"}
+
+
+def test_a_planner_learns_from_the_states_that_it_drove_into(tmp_path, monkeypatch):
+    monkeypatch.setattr(closed_loop, "EXACT", "eager")
+    stages = {"task": "chain", "steps": 1, "batch": 2, "own_episodes": "16"}
+    bundle = trained("geocot-nano", tmp_path / "b", *settings(stages), "data.0.path=sim:2")
+    (own,) = [d for d in bundle.manifest.training.drives if d.name == "sim:16"]
+    expert = open_drive("sim:16").track.stamps_ns
+    assert own.frames > 0 and own.first_ns == expert[0] and own.last_ns < expert[len(expert) // 2]
 
 
 @pytest.mark.parametrize(

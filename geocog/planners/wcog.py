@@ -59,7 +59,7 @@ class WCogPlanner(Planner):
         self._world, self._denoiser = backend.stage("world"), backend.stage("denoiser")
         self._angles = backend.put(sampling_angles(config.denoiser))
         noise = starting_noise(options.seed, 1 + config.agent_slot.count, len(config.times_s))
-        self._noise = backend.put(noise[None])
+        self._noise = backend.put(config.denoiser.temperature * noise[None])
         self._decoder = self._context()
         self._spare: queue.SimpleQueue[Decoder] = queue.SimpleQueue()
         if options.reasoning_period_s:

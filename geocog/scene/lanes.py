@@ -46,7 +46,7 @@ def lane_ahead(
     road: RoadMap, world_from_base: Floats, start: Floats, command: Direction, ahead_m: Floats
 ) -> Floats:
     """Points `[n, 2]` that lie `ahead_m` on from the pose `start`, as far aside in the lane as it
-    is. Both are in the vehicle's frame. The command chooses at a fork. Off the lanes there are none.
+    is. Both are in the vehicle's frame. The command chooses at a fork. Off the lanes, none.
     """
     lanes, side = _lanes(road), SIDES.get(command, 0)
     xy = world_from_base[:2] + rotate(start[:2], world_from_base[2])

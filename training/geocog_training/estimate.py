@@ -67,7 +67,7 @@ class Estimate:
             return tensor
 
         # The first round pays for all that is done once.
-        for places in range(1), range(size):
+        for places in [range(size)] * 2:
             batch, started = read([draws[place] for place in places]), time.monotonic()
             batch.tensors |= (stored := cache.compute(features, batch))
             caching_s = time.monotonic() - started
@@ -84,7 +84,6 @@ class Estimate:
             stepping_s = time.monotonic() - started - caching_s
         task.zero_grad()
         drawn = step_count(stage, round(samples * (1 - recipe.validation))) * stage.batch
-        self.seconds += (caching_s * frames + stepping_s * drawn) / size / accelerator.num_processes
         fresh = [
             f
             for f in features
@@ -92,6 +91,8 @@ class Estimate:
         ]
         self.cache_bytes += frames * sum(stored[feature.name][0].nbytes for feature in fresh)
         self._counted |= {*fresh}
+        total_s = caching_s * frames * bool(fresh) + stepping_s * drawn
+        self.seconds += total_s / size / accelerator.num_processes
         weights = {
             weight.untyped_storage().data_ptr(): weight.nbytes for weight in task.parameters()
         }

@@ -16,7 +16,7 @@ model:
     - {name: back_right, width: 144, height: 48, focal_px: 108, centre_px: [71.5, 17], yaw_deg: -110, required: false}
     - {name: back, width: 144, height: 48, focal_px: 70, centre_px: [71.5, 19], yaw_deg: 180, required: false}
   perception: {width: 32, heads: 2, cells: 24, range_m: 36, heights_m: [0.1, 1.0], points: 2, encoder_layers: 1, decoder_layers: 2, queries: 32, tracks: 8}
-  denoiser: {width: 64, heads: 2, encoder_blocks: 2, decoder_blocks: 2, aligned_block: 2, latent: 16}
+  denoiser: {width: 64, heads: 2, encoder_blocks: 2, decoder_blocks: 2, aligned_block: 2, latent: 16, temperature: 0.1}
 data:
   - {path: "sim:0:900", driver: disturbed, every_s: 0.6}
 validation: 0.03
@@ -26,5 +26,5 @@ stages:
   - {task: perception, steps: 1500, batch: 32, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
   - {task: vlm, steps: 1100, batch: 48, micro_batch: 16, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
   - {task: vae, steps: 400, batch: 128, learning_rate: 3.0e-3}
-  - {task: addt, steps: 2200, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
-  - {task: grpo, steps: 150, batch: 16, learning_rate: 3.0e-5, drives: 64}
+  - {task: addt, steps: 4000, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
+  - {task: grpo, steps: 150, batch: 16, group: 12, optimiser: muon, learning_rate: 1.0e-4, discount: 1, drives: 160}

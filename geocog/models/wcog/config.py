@@ -51,6 +51,7 @@ class DenoiserConfig(Schema):
     """ADDT. `aligned_block` counts from one; `timesteps` are those that sampling visits.
 
     Unless `decoupled`, all blocks form one plain DiT. Unless `joint`, it generates the ego alone.
+    `temperature` scales the noise that planning starts from: less gives a more typical plan.
     """
 
     width: int = Field(default=384, gt=0)
@@ -63,6 +64,7 @@ class DenoiserConfig(Schema):
     timesteps: tuple[int, ...] = Field(default=(80, 60, 40, 20, 0), min_length=1)
     decoupled: bool = True
     joint: bool = True
+    temperature: float = Field(default=1.0, ge=0, le=2)
 
     @model_validator(mode="after")
     def _in_range(self) -> "DenoiserConfig":

@@ -77,7 +77,7 @@ class Denoising(Task):
         """`[batch, 1, steps, 3]`, as the planner samples them."""
         config = self.model.config
         noise = starting_noise(0, given.live.shape[1], len(config.times_s))
-        joint = batch.put(noise).expand(len(batch), -1, -1, -1)
+        joint = batch.put(config.denoiser.temperature * noise).expand(len(batch), -1, -1, -1)
         for angles in batch.put(sampling_angles(config.denoiser)):
             joint = self.model.denoiser.step(joint, angles, given)
         return self.poses(batch, joint[:, :1])

@@ -83,6 +83,8 @@ class Reinforcing(Denoising):
             batch.normal(1, stage.group + 1, steps + 1, *joint.shape[1:]),
             repeated(given, stage.group),
         )
+        # A group starts from one noise, so that its rewards differ by the policy's steps alone.
+        noise[:, :, 0] = noise[:, :1, 0].clone()
         chain = self._chain(model.denoiser, batch, grouped, noise[:, 1:].flatten(0, 1))
         sampled = chain[-1].unflatten(0, (-1, stage.group))
         pdms = self._pdms(batch, self.poses(batch, sampled[:, :, 0]))
