@@ -33,8 +33,8 @@ def test_training_fits_a_drive_and_leaves_the_frozen_parts(bag, geocog, tmp_path
     report = replayed(bag, tmp_path / "bundle", tmp_path / "out", "eager")
     assert report["summary"]["l2_avg_m"] < report["summary"]["constant_velocity_l2_avg_m"] / 2
     assert "fit to its training scene" in report["caveats"][0]
-    torch.manual_seed(0)
     after = Bundle.open(tmp_path / "bundle").load_model()
+    torch.manual_seed(0)
     assert changed(create_geocot(design), after) == {"language", "projector"}
 
 

@@ -25,7 +25,7 @@ STAGES = {
         ({"task": "perception", "steps": 30}, "loss", {"perception"}),
         ({"task": "vlm", "steps": 10, "micro_batch": 8}, "answer", {"language", "world"}),
         ({"task": "vae", "steps": 100}, "error", {"vae"}),
-        ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "loss", {"denoiser"}),
+        ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "noise", {"denoiser"}),
     ],
 }
 # So that perception hands on some agents however little it has learnt.
@@ -36,7 +36,8 @@ CHANGES = {"geocot": [], "wcog": ["model.perception.birth_score=0.005"]}
 def run(request, tmp_path_factory):
     planner, out = request.param, tmp_path_factory.mktemp("run") / "bundle"
     given = settings(*(stage for stage, _, _ in STAGES[planner]))
-    return planner, trained(f"{planner}-nano", out, *given, *CHANGES[planner])
+    scenes = f"data.0.path=sim:0:{32 if planner == 'wcog' else 8}"
+    return planner, trained(f"{planner}-nano", out, *given, scenes, *CHANGES[planner])
 
 
 def test_each_stage_improves_its_held_out_metric_and_moves_only_its_own_parts(run):
