@@ -25,7 +25,7 @@ STAGES = {
         ({"task": "perception", "steps": 30}, "loss", {"perception"}),
         ({"task": "vlm", "steps": 10, "micro_batch": 8}, "answer", {"language", "world"}),
         ({"task": "vae", "steps": 100}, "error", {"vae"}),
-        ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "noise", {"denoiser"}),
+        ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "loss", {"denoiser"}),
     ],
 }
 # So that perception hands on some agents however little it has learnt.

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from geocog.cache import cache_root, fingerprint
@@ -200,9 +201,10 @@ class ShardRecipe:
             )
             (folder / _ABOUT).write_text(json.dumps(about), encoding="utf-8")
             # Another process may have been quicker, and what is there may be half deleted.
-            if not self.built:
-                shutil.rmtree(self.folder, ignore_errors=True)
-                folder.rename(self.folder)
+            with filelock.FileLock(self.folder.parent / ".lock"):
+                if not self.built:
+                    shutil.rmtree(self.folder, ignore_errors=True)
+                    folder.rename(self.folder)
 
 
 def _write(frames: Iterable[Frame | str | None], folder: Path) -> dict[str, Any]:
