@@ -57,7 +57,10 @@ def test_the_lifecycle_of_a_live_node(bundle):
 
         events = street(12)
         last = events[-1]
-        peer.repeat(events, lambda: paths and regions and last.stamp_ns in stamps(plans))
+        peer.send(*events)
+        # Not all again: that restarts the odometry, which the last image may then overtake.
+        again = [*events[:2], *events[-2:]]
+        peer.repeat(again, lambda: paths and regions and last.stamp_ns in stamps(plans))
         assert len(stamps(plans)) < 12
         plan = plans[-1]
         assert (plan.header.frame_id, plan.bundle_id, plan.backend) == (
