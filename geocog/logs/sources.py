@@ -87,8 +87,3 @@ def only_drive(source: Source) -> Drive:
 def open_drive(path: str | Path, selection: Selection | None = None) -> Drive:
     """A bag, or the one selected scene of a dataset."""
     return only_drive(open_source(path, selection))
-
-
-def open_drives(path: str | Path, selection: Selection | None = None) -> list[Drive]:
-    source = open_source(path, selection)
-    return [source.drive(name) for name in dict.fromkeys(scene.drive for scene in source.scenes)]

@@ -56,6 +56,9 @@ class Contender:
     def config(self) -> Any:
         return self.bundle.manifest.model if self.bundle else ConstantVelocity()
 
+    def planner(self) -> Planner:
+        return load_planner(self.bundle or CONSTANT_VELOCITY, self.backend, self.options)
+
     def guard(self) -> Guard:
         return Guard(
             self.limits, self.bundle.manifest.speed_range_mps if self.bundle else ANY_SPEED
@@ -78,8 +81,7 @@ class ScenePlayer:
 
     @cached_property
     def _planner(self) -> Planner:
-        who = self._contender
-        return load_planner(who.bundle or CONSTANT_VELOCITY, who.backend, who.options)
+        return self._contender.planner()
 
     def _feed(self) -> contextlib.AbstractContextManager[Feed]:
         who = self._contender

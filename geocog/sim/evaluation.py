@@ -16,7 +16,7 @@ from tqdm import tqdm
 from geocog import CONSTANT_VELOCITY, EXPERT, __version__
 from geocog.cache import fingerprint
 from geocog.logs.writer import write_drive
-from geocog.planners import Planner, load_planner
+from geocog.planners import Planner
 from geocog.replay.scenes import Contender
 from geocog.replay.sharing import useful_workers
 from geocog.report.episodes import animation
@@ -70,10 +70,7 @@ class _Runner:
 
     @cached_property
     def _planner(self) -> Planner | None:
-        who = self._trial.contender
-        if self._trial.expert:
-            return None
-        return load_planner(who.bundle or CONSTANT_VELOCITY, who.backend, who.options)
+        return None if self._trial.expert else self._trial.contender.planner()
 
     @contextlib.contextmanager
     def _stack(self) -> Iterator[Stack]:

@@ -40,6 +40,8 @@ class FeatureCache:
     def __init__(self, model: Any, accelerator: Any, blank: bool) -> None:
         self._model, self._accelerator, self._blank = model, accelerator, blank
         self._digests: dict[str, bytes] = {}
+        config = model.config.model_dump_json(exclude={"denoiser", "normalisation", "sampling"})
+        self._how = repr((config, blank, accelerator.mixed_precision)).encode()
 
     def _file(self, feature: Feature) -> str:
         for part in set(feature.made_by) - self._digests.keys():
@@ -48,12 +50,8 @@ class FeatureCache:
                 for tensor in module.state_dict().values():
                     digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
             self._digests[part] = digest.digest()
-        config = self._model.config.model_dump_json(
-            exclude={"denoiser", "normalisation", "sampling"}
-        )
-        how = repr((config, self._blank, self._accelerator.mixed_precision)).encode()
         weights = b"".join(self._digests[part] for part in feature.made_by)
-        return f"{feature.name}-{hashlib.sha256(how + weights).hexdigest()[:16]}"
+        return f"{feature.name}-{hashlib.sha256(self._how + weights).hexdigest()[:16]}"
 
     @torch.no_grad()
     def compute(self, features: Sequence[Feature], batch: Batch) -> dict[str, torch.Tensor]:

@@ -39,14 +39,17 @@ class Data(Schema):
         return Selection(self.scenes, self.split, self.topics, self.calibration)
 
 
-class Recipe(Schema):
+class _Head(Schema):
+    planner: Literal["geocot", "wcog"] = "geocot"
+    size: Literal["nano", "small", "paper"] = "small"
+
+
+class Recipe(_Head):
     """In a file, `model` holds only what differs from the standard design of `size`.
 
     With `init`, training goes on from that bundle, whose design it keeps.
     """
 
-    planner: Literal["geocot", "wcog"] = "geocot"
-    size: Literal["nano", "small", "paper"] = "small"
     init: str | None = None
     data: tuple[Data, ...] = ()
     validation: float = Field(default=0.1, ge=0, lt=1)
@@ -61,11 +64,6 @@ class Recipe(Schema):
     loaders: int = Field(default=0, ge=0, le=256)
     checkpoint_s: float = Field(default=300.0, ge=0)
     run: Path | None = None
-
-
-class _Head(Schema):
-    planner: Literal["geocot", "wcog"] = "geocot"
-    size: Literal["nano", "small", "paper"] = "small"
 
 
 class GeoCotRecipe(Recipe):

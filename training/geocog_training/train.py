@@ -103,11 +103,9 @@ class _Run:
         return found
 
     def _read(self, scenes: Sequence[ShardRecipe], share: float) -> None:
-        apart, held = corpus.held_out(scenes, share), {s.recipe.scene.group for s in self._held}
+        apart = corpus.held_out(scenes, share) | {s.recipe.scene.group for s in self._held}
         for shard in corpus.build(scenes, self._accelerator):
-            (self._held if shard.recipe.scene.group in apart | held else self._learning).append(
-                shard
-            )
+            (self._held if shard.recipe.scene.group in apart else self._learning).append(shard)
 
     def _record(self, before: Training | None, stage: TrainingStage | None) -> Training:
         drives, (low, high) = corpus.described(self._learning)

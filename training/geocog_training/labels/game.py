@@ -41,10 +41,7 @@ def _players(agents: Agents, future: Future) -> Agents:
     tracks = places[:, None] + velocity[:, None] * np.linspace(0, HORIZON_S, 5)
     gaps_m = np.abs(tracks[..., None] - way).min(axis=(1, 2))
     kept = np.argsort(gaps_m, kind="stable")[:_PLAYERS]
-    kept = kept[np.argsort(np.abs(places[kept]), kind="stable")]
-    ids, categories = (tuple(names[i] for i in kept) for names in (agents.ids, agents.categories))
-    rows = agents.boxes[kept], agents.velocities_mps[kept], agents.scores[kept]
-    return Agents(ids, categories, *rows)
+    return agents.only(kept[np.argsort(np.abs(places[kept]), kind="stable")].tolist())
 
 
 def _moves(drive: Drive, observation: Observation, future: Future) -> list[Move]:
