@@ -20,6 +20,8 @@ from geocog_training.data.shards import Shard, thinned
 
 _SCENES, _FRAMES_A_SCENE, _SPACING_S = 16, 8, 2.0
 _TINY_BYTES = 50e6
+# As on a slow computer. It halves the cost of an episode, and brings out more mistakes.
+_PLAN_EVERY_S = 0.2
 
 
 def _tiny(bundle: Path) -> bool:
@@ -41,12 +43,12 @@ class OwnDriving:
     bundle: Path
 
     def __call__(self, seed: int, scale: int) -> Drive:
-        from geocog.sim.loop import drive
+        from geocog.sim.loop import Handicaps, drive
         from geocog.sim.stack import LocalStack
         from geocog.sim.world import World
 
         world = World(seed, scale)
-        drive(world, LocalStack(_planner(self.bundle), None))
+        drive(world, LocalStack(_planner(self.bundle), None), Handicaps(latency_s=_PLAN_EVERY_S))
         return world.episode
 
 

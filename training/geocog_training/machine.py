@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _log = logging.getLogger("geocog.training")
+_FEW_TOKENS = 512
 
 
 @contextlib.contextmanager
@@ -43,14 +44,28 @@ def _wide(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
+def _by_products(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+    if (group := query.shape[-3] // key.shape[-3]) > 1:
+        key, value = (part.repeat_interleave(group, dim=-3) for part in (key, value))
+    scores = (query * (options.get("scale") or query.shape[-1] ** -0.5)) @ key.mT
+    if options.get("is_causal"):
+        scores += scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
+    return scores.softmax(dim=-1) @ value
+
+
 def fast_attention(state: Accelerator) -> contextlib.AbstractContextManager[object]:
-    """On a CPU, attention's backward pass is two to three times faster in fp32 than in bf16."""
+    """On a CPU, the fused kernel trains two to three times faster in fp32 than in bf16. Over few
+    tokens, plain products in bf16 are twice as fast again.
+    """
     attend = functional.scaled_dot_product_attention
 
-    def wide(*given: Any, **named: Any) -> Tensor:
+    def fast(*given: Any, **named: Any) -> Tensor:
+        plain = len(given) == 3 and named.get("attn_mask") is None and not named.get("dropout_p")
+        if plain and given[1].shape[-2] <= _FEW_TOKENS:
+            return _by_products(given[0], given[1], given[2], named)
         with torch.autocast("cpu", enabled=False):
             return attend(*map(_wide, given), **{k: _wide(v) for k, v in named.items()})
 
     if (state.device.type, state.mixed_precision) != ("cpu", "bf16"):
         return contextlib.nullcontext()
-    return mock.patch.object(functional, "scaled_dot_product_attention", wide)
+    return mock.patch.object(functional, "scaled_dot_product_attention", fast)

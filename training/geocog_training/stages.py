@@ -1,11 +1,12 @@
 """The settings of each kind of training stage."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from geocog.scene.schema import Schema
+from geocog.sim.seeds import FAMILIES
 
 Part = Literal[
     "vision", "geometry", "language", "projector", "perception", "world", "vae", "denoiser"
@@ -14,6 +15,8 @@ Part = Literal[
 Kind = Literal["trajectory", "regions", "reasoning", "vqa", "boxes", "truth", "scene"]
 Weight = Annotated[float, Field(ge=0)]
 _GeoCotPart = Literal["vision", "language", "projector"]
+# A stage's repr names its folder. These keys join it only once set, so that stored runs resume.
+_NAMED_IF_SET = {"more_episodes", "families", "verdict_weight", "objective", "horizon_discount"}
 
 
 class Stage(Schema):
@@ -21,7 +24,8 @@ class Stage(Schema):
     takes at most `micro_batch` of it at once. `train` names the parts that learn.
 
     With `own_episodes`, the planner so far first drives these simulator seeds. Its states, with
-    the expert's advice, join the data from then on.
+    the expert's advice, join the data from then on. So do `more_episodes`, which the driver of the
+    first data entry drives. `families` limits both.
     """
 
     task: str
@@ -35,6 +39,12 @@ class Stage(Schema):
     weight_decay: float = Field(default=0.05, ge=0)
     warmup: float = Field(default=0.1, ge=0, lt=1)
     own_episodes: str | None = None
+    more_episodes: str | None = None
+    families: tuple[Literal[FAMILIES], ...] = Field(default=FAMILIES, min_length=1)  # type: ignore[valid-type]
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        unset = _NAMED_IF_SET - self.model_fields_set
+        return ((key, value) for key, value in super().__repr_args__() if key not in unset)
 
     @model_validator(mode="after")
     def _trains_something(self) -> "Stage":
@@ -108,7 +118,9 @@ class Perception(Stage):
 
 
 class Vlm(LanguageStage):
-    """The weights are those of the world head's losses: on present boxes, and on futures."""
+    """The weights are those of the world head's losses on present boxes and on futures, and that
+    of Game-CoT's verdict against its other words.
+    """
 
     task: Literal["vlm"]
     train: tuple[Literal["vision", "perception", "language", "world"], ...] = ("language", "world")
@@ -117,6 +129,7 @@ class Vlm(LanguageStage):
     )
     box_weight: Weight = 0.25
     future_weight: Weight = 1.0
+    verdict_weight: float = Field(default=1.0, gt=0)
 
 
 class Vae(Stage):
@@ -126,13 +139,31 @@ class Vae(Stage):
 
 
 class Addt(Stage):
-    """Each sample gets `draws` of noise, which share the work of conditioning."""
+    """Each sample gets `draws` of noise, which share the work of conditioning.
+
+    The `velocity` objective counts the noisiest steps, where the scene decides the plan, as much as
+    the others. Each pose counts `horizon_discount` times as much as the one before.
+    """
 
     task: Literal["addt"]
     train: tuple[Literal["denoiser"], ...] = ("denoiser",)
     ego_weight: Weight = 2.0
     alignment_weight: Weight = 0.1
     draws: int = Field(default=1, gt=0, le=64)
+    objective: Literal["noise", "velocity"] = "noise"
+    horizon_discount: float = Field(default=1.0, gt=0, le=1)
+
+
+class Joint(Vlm, Addt):
+    """Both at once, so that the language model's states come to suit ADDT.
+
+    With `own_actions`, Game-CoT learns to choose what ADDT plans, not what the driver did.
+    """
+
+    task: Literal["joint"]  # type: ignore[assignment]
+    train: tuple[Literal["language", "world", "denoiser"], ...] = ("language", "world", "denoiser")  # type: ignore[assignment]
+    diffusion_weight: Weight = 1.0
+    own_actions: bool = False
 
 
 class Grpo(Stage):
@@ -156,5 +187,5 @@ class Grpo(Stage):
 
 GEOCOT_STAGES = Annotated[Pretrain | Grounding | Chain, Field(discriminator="task")]
 WCOG_STAGES = Annotated[
-    Pretrain | Perception | Vlm | Vae | Addt | Grpo, Field(discriminator="task")
+    Pretrain | Perception | Vlm | Vae | Addt | Joint | Grpo, Field(discriminator="task")
 ]

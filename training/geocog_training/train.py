@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 import torch
@@ -17,6 +18,7 @@ from geocog.models.wcog.model import WCog
 from geocog.planners import open_bundle
 from geocog.runtime.bundle import MANIFEST, Bundle, Training, TrainingStage, check_free, save_bundle
 from geocog.scene.errors import ConfigError
+from geocog.sim.seeds import family_of, name_of, parse_seeds
 from geocog_training import checkpoints
 from geocog_training.closed_loop import OwnDriving, validate
 from geocog_training.data import corpus
@@ -45,6 +47,13 @@ _NEEDS = {
     "scene": "boxes, a map and a route",
 }
 _HOW = {"stages", "data", "precision", "cache_features", "loaders", "checkpoint_s", "run"}
+
+
+def _episodes(seeds: str, stage: Stage, every_s: float, driver: Any) -> Data:
+    names = [name_of(seed) for seed in parse_seeds(seeds) if family_of(seed) in stage.families]
+    if not names:
+        raise ConfigError(f"none of the seeds {seeds} is of the families of {stage.task}")
+    return Data(path=Path(f"sim:{seeds}"), scenes=tuple(names), every_s=every_s, driver=driver)
 
 
 class _Run:
@@ -194,10 +203,12 @@ class _Run:
         for done, stage in enumerate(recipe.stages, 1):
             state.wait_for_everyone()
             start = Bundle.open(self._stage_folder(done - 1) / "bundle")
+            first = recipe.data[0]
+            if stage.more_episodes:
+                data = _episodes(stage.more_episodes, stage, first.every_s, first.driver)
+                self._read(Origin(data, self._form).shards(), 0)
             if stage.own_episodes:
-                data = Data(
-                    path=Path(f"sim:{stage.own_episodes}"), every_s=recipe.data[0].every_s / 2
-                )
+                data = _episodes(stage.own_episodes, stage, first.every_s / 2, "expert")
                 self._read(Origin(data, self._form, (start.id, OwnDriving(start.path))).shards(), 0)
             finished = self._finished(done)
             state.wait_for_everyone()

@@ -1,6 +1,8 @@
 """Game-CoT by rule: plays the game of one frame, and writes down what happened in it."""
 
 import functools
+import re
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from geocog.scene.corridor import ground_velocities, intended_path
 from geocog.scene.observation import Observation
 from geocog.scene.plan import Agents, Reasoning
 from geocog_training.labels.moment import Future, known_future
-from geocog_training.labels.stackelberg import REPLIES, Move, Outcome, play
+from geocog_training.labels.stackelberg import REPLIES, Move, Outcome, payoff, play
 
 # Every word that `reason` writes, in each form that it takes.
 PHRASES = (
@@ -68,13 +70,30 @@ def _describe(agents: Agents, index: int, velocity: complex) -> str:
     return f"{_kind(agents.categories[index])} {place} {np.hypot(x, y):.0f} m {motion}"
 
 
+def _concluded(scores: list[str], payoffs: dict[str, int], chosen: str) -> str:
+    best = max(payoffs, key=payoffs.__getitem__)
+    as_good = payoffs.get(chosen) == payoffs[best]
+    verdict = chosen if as_good else f"{best}, but the driver chose {chosen}"
+    return "; ".join([*scores, f"best is {verdict}"])
+
+
+def with_action(thought: dict[str, Any], speed: str, course: str) -> dict[str, Any]:
+    """The same game, concluded with another action. Text that `reason` did not write is kept."""
+    changed = thought | {"action": f"{speed}, {course}"}
+    if scores := [*re.finditer(r"(\w[\w ]*) safety (\d) efficiency (\d)", thought["payoff"])]:
+        payoffs = {row[1]: payoff(int(row[2]), int(row[3])) for row in scores}
+        changed["payoff"] = _concluded([row[0] for row in scores], payoffs, speed)
+        replies = dict(re.findall(r"if ([\w ]+): ([^;]+)", thought["game"]))
+        changed["responses"] = replies.get(speed, thought["responses"])
+    return changed
+
+
 def _payoff(names: list[str], outcome: Outcome, driven: int) -> str:
     rows = zip(names, outcome.safety, outcome.efficiency, strict=True)
     scores = [f"{name} safety {safety} efficiency {rate}" for name, safety, rate in rows]
-    payoffs, verdict = outcome.payoffs, names[driven]
-    if payoffs[driven] < payoffs.max():
-        verdict = f"{names[payoffs.argmax()]}, but the driver chose {verdict}"
-    return "; ".join([*scores, f"best is {verdict}"])
+    return _concluded(
+        scores, dict(zip(names, outcome.payoffs.tolist(), strict=True)), names[driven]
+    )
 
 
 def reason(drive: Drive, observation: Observation) -> Reasoning | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,13 @@ _END_ROOM_M, _HEADWAY_S, _SIDE_ROOM_M = 2.0, 0.8, 0.6
 _SAFETY_WEIGHT = 2
 
 
+_Scores = TypeVar("_Scores", int, NDArray[np.int64])
+
+
+def payoff(safety: _Scores, efficiency: _Scores) -> _Scores:
+    return _SAFETY_WEIGHT * safety + efficiency
+
+
 @dataclass(frozen=True, eq=False)
 class Move:
     """One of the leader's candidates: a speed and a course, which `path` follows."""
@@ -53,7 +61,7 @@ class Outcome:
 
     @property
     def payoffs(self) -> NDArray[np.int64]:
-        return _SAFETY_WEIGHT * self.safety + self.efficiency
+        return payoff(self.safety, self.efficiency)
 
 
 def _travel(speed_mps: Floats, acceleration_mps2: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from geocog.models.wcog import codes
 from geocog.models.wcog.denoiser import Condition
-from geocog.models.wcog.schedule import sampling_angles, starting_noise
+from geocog.models.wcog.schedule import noise_angles, sampling_angles, starting_noise
 from geocog.scene.ego import DIRECTIONS
 from geocog.scene.poses import Floats
 from geocog_training.data.batches import Batch
@@ -105,7 +105,10 @@ class Denoising(Task):
             clean, repeated(given, draws), latents, noise, steps.flatten()
         )
         error, apart = (part.unflatten(0, (-1, draws)) for part in losses)
-        weights = known.float()
+        if stage.objective == "velocity":
+            signal = batch.put(np.cos(noise_angles(model.config.denoiser.train_steps)))[steps]
+            error = error / signal[..., None, None] ** 2
+        weights = known * batch.put(stage.horizon_discount ** np.arange(known.shape[2])).float()
         weights[:, 0] *= stage.ego_weight
         metrics = {
             "noise": mean_where(error, weights[:, None]),

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from geocog_training.stages import Stage
-from geocog_training.tasks import diffusion, geocot, perception, pretrain, vlm
+from geocog_training.tasks import diffusion, geocot, joint, perception, pretrain, vlm
 from geocog_training.tasks.base import Task
 
 
@@ -19,6 +19,7 @@ def create_task(model: Any, stage: Stage, seed: int) -> Task:
         "vlm": vlm.Understanding,
         "vae": diffusion.Autoencoding,
         "addt": diffusion.Denoising,
+        "joint": joint.Joint,
     }
     if stage.task == "grpo":
         from geocog_training.tasks.grpo import Reinforcing  # It compiles the scorer.

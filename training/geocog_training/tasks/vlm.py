@@ -21,6 +21,8 @@ from geocog_training.tasks.base import (
 from geocog_training.tasks.language import LanguageTask, Lesson, prompt_of, read
 from geocog_training.tasks.perception import PERCEPTS, Detection, matched_labels, split_percepts
 
+Thought = dict[str, Any]
+
 
 def prompts(model: Any, batch: Batch, live: Tensor) -> tuple[list[list[int]], Ints]:
     """Without what is absent, and where each one's agent tokens stand: `[batch, agents]`."""
@@ -41,10 +43,14 @@ def _features(model: Any, batch: Batch) -> Tensor:
     return torch.cat([VISUAL(model, batch), model.agent_tokens(queries, codes).float()], dim=1)
 
 
+def _to_prompt(model: Any, states: Tensor) -> Tensor:
+    """Padded or cut to the longest prompt."""
+    return functional.pad(states, (0, 0, 0, model.language.longest_prompt - states.shape[1]))
+
+
 def _states(model: Any, batch: Batch) -> Tensor:
     sequences, _ = prompts(model, batch, split_percepts(PERCEPTS(model, batch))[0])
-    _, states = read(model, batch, sequences, _features(model, batch))
-    return functional.pad(states, (0, 0, 0, model.language.longest_prompt - states.shape[1]))
+    return _to_prompt(model, read(model, batch, sequences, _features(model, batch))[1])
 
 
 STATES = Feature(
@@ -61,7 +67,23 @@ class Understanding(LanguageTask):
         super().__init__(model, stage)
         self.detection = Detection(model) if "perception" in stage.train else None
 
-    def prepare(self, batch: Batch) -> tuple[list[Lesson], Tensor, Ints] | None:
+    def thoughts(self, batch: Batch) -> dict[int, Thought]:
+        """The Game-CoT of the samples that were drawn for it."""
+        drawn = enumerate(batch.items)
+        return {at: item.note["reasoning"] for at, item in drawn if item.kind == "reasoning"}
+
+    def _teach_thought(self, lesson: Lesson, thought: Thought) -> None:
+        """Its verdict runs from the payoff's last clause, which gives the action away, to that."""
+        action = dict(zip(("speed", "course"), thought["action"].split(", "), strict=True))
+        language = self.model.language
+        self.teach(lesson, language.answers[0], thought | action)
+        closed = [at for at, (*_, options) in enumerate(lesson.taught) if options is not None]
+        clause = language.codec.ids(thought["payoff"].rpartition(";")[2])
+        for at in range(max(closed[0] - len(clause) - 1, 0), closed[-1] + 1):
+            place, weight, options = lesson.taught[at]
+            lesson.taught[at] = place, weight * self.stage.verdict_weight, options
+
+    def prepare(self, batch: Batch) -> Any:
         """With which agents are there, and where. None until perception has run."""
         if PERCEPTS.name not in batch.tensors:
             return None
@@ -73,6 +95,7 @@ class Understanding(LanguageTask):
             pose_numbers(model, batch),
             [],
         )
+        thoughts = self.thoughts(batch)
         for index, (item, random) in enumerate(zip(batch.items, batch.randoms(1), strict=True)):
             if item.kind == "vqa":
                 seen = zip(config.image_slots, batch.records[index]["present"], strict=True)
@@ -81,10 +104,8 @@ class Understanding(LanguageTask):
                 )
                 continue
             lessons.append(lesson := Lesson(opened[index]))
-            if item.kind == "reasoning":
-                thought = item.note["reasoning"]
-                action = dict(zip(("speed", "course"), thought["action"].split(", "), strict=True))
-                self.teach(lesson, model.language.answers[0], thought | action)
+            if index in thoughts:
+                self._teach_thought(lesson, thoughts[index])
             self.teach_plan(lesson, numbers[index])
         return lessons, live, rows
 
@@ -101,6 +122,7 @@ class Understanding(LanguageTask):
         codes = split_percepts(PERCEPTS(model, batch))[1]
         tokens, states = read(model, batch, [one.tokens for one in lessons], features)
         metrics = self.answer_loss(batch, lessons, tokens, states)
+        batch.tensors[STATES.name] = _to_prompt(model, states)
 
         world = model.world(
             states.gather(1, rows[..., None].expand(-1, -1, states.shape[2]))
