@@ -20,7 +20,7 @@ from geocog.scene.path import Path
 from geocog.scene.poses import coast, compose
 from geocog.scene.regions import CATEGORIES, planning_regions
 from geocog.scene.roadmap import Area, Block, Lane, RoadMap
-from geocog_training.labels.game import PHRASES, reason
+from geocog_training.labels.game import PHRASES, reason, with_action
 from geocog_training.labels.moment import front_observations
 from geocog_training.labels.stackelberg import Move, play
 from labelled import CALIBRATION, CAMERA, SIZES_M, TIMES_S, Street, agents
@@ -239,6 +239,16 @@ def test_any_game_is_consistent_brief_and_in_the_vocabulary():
         best, driven = re.search(r"best is ([\w ]+)", found.payoff)[1], found.action.split(",")[0]
         assert totals[best] == max(totals.values())
         assert (f"chose {driven}" in found.payoff) == (totals[driven] < totals[best])
+        assert with_action(vars(found), *found.action.split(", ")) == vars(found)
+
+
+def test_a_game_can_be_concluded_with_another_action():
+    kept = vars(first_reasoning(("car", -12, 0, 10, 0)))
+    stopped = with_action(kept, "stop", "keep lane")
+    assert stopped["payoff"] == kept["payoff"] + ", but the driver chose stop"
+    assert (stopped["action"], stopped["responses"]) == ("stop, keep lane", "A brakes")
+    free = kept | {"payoff": "Going on is safest."}
+    assert with_action(free, "stop", "turn left") == free | {"action": "stop, turn left"}
 
 
 def test_beyond_the_plan_the_command_chooses_among_the_lanes():

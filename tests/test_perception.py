@@ -133,6 +133,21 @@ def test_an_object_that_appears_between_steps_keeps_its_identity():
     assert len({scene.look(tenth / 10, [0, 1])[1] for tenth in range(1, 12)}) == 1
 
 
+def test_an_object_that_its_query_loses_keeps_its_identity_under_another():
+    scene = Scene()
+    before = scene.look(0)
+    scene.starts = scene.starts + np.array([1.5, 1])
+    assert [scene.look(tenth / 10) for tenth in range(1, 25)] == [before] * 24
+
+
+def test_a_long_vehicle_is_one_object_and_its_neighbour_another():
+    scores, codes = np.zeros((11, 1)), np.zeros((11, 10))
+    scores[:3, 0], codes[:3, :2] = (0.9, 0.8, 0.7), [(20, 0), (20, 3), (23, 0)]
+    codes[:, 3:7] = *np.log([10, 2.5, 3]), 1
+    found = Tracker(Scene.config).update(EgoState(0, 0, 0, 0, 0, 0, 0, 0), scores, codes).agents
+    assert found.boxes[:, :2].tolist() == [[20, 0], [23, 0]]
+
+
 @pytest.mark.parametrize(("hidden_steps", "same"), [(3, True), (4, False)])
 def test_a_hidden_object_is_remembered_for_a_while(hidden_steps, same):
     scene = Scene()

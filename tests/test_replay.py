@@ -51,6 +51,15 @@ def test_l2_is_the_gap_between_a_tangent_and_its_circle(bag, tmp_path):
     assert summary["l2_avg_m"] == pytest.approx(np.average(gaps, weights=range(7, 0, -1)), abs=1e-5)
 
 
+def test_a_thinned_replay_plans_some_frames_as_the_whole_one_does(geocog, tmp_path):
+    whole = replayed("sim:7", BASELINE, tmp_path / "whole")["frames"]
+    thin = replayed("sim:7", BASELINE, tmp_path / "thin", every_s=0.5)
+    assert [row["poses"] for row in thin["frames"]] == [row["poses"] for row in whole[::5]]
+    assert thin["caveats"] == ["At most one frame in every 0.5 s was planned."]
+    for wrong, cause in ("--every=nan", "must lie between"), ("--ros", "plan every frame"):
+        assert cause in geocog("replay", "sim:7", "--bundle", BASELINE, "--every=1", wrong)[2]
+
+
 def test_a_corrupt_image_fails_its_frame_and_gets_no_plan(bundle, geocog, tmp_path):
     events = street(3)
     events[-3] = corrupt(events[-3])

@@ -1,18 +1,27 @@
 """Each stage learns, on simulator scenes that it has not seen, and leaves the rest alone."""
 
+import types
+
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from geocog.logs.sources import open_drive
 from geocog.planners import WCogOptions, load_planner
 from geocog.runtime.bundle import Bundle, save_bundle
+from geocog.scene.errors import ConfigError
+from geocog.sim.seeds import start_ns
 from geocog_training import closed_loop
 from geocog_training.data.batches import Draws, Reader
 from geocog_training.data.frames import Format
 from geocog_training.data.shards import Origin
+from geocog_training.machine import fast_attention
 from geocog_training.recipe import load_recipe
+from geocog_training.tasks.diffusion import Denoising
+from geocog_training.tasks.perception import PERCEPTS
 from geocog_training.tasks.registry import create_task
+from geocog_training.tasks.vlm import Understanding
 from trainings import SCENES, changed, settings, stage_models, trained
 
 STAGES = {
@@ -26,6 +35,11 @@ STAGES = {
         ({"task": "vlm", "steps": 10, "micro_batch": 8}, "answer", {"language", "world"}),
         ({"task": "vae", "steps": 100}, "error", {"vae"}),
         ({"task": "addt", "steps": 100, "draws": 2, "learning_rate": 2e-3}, "loss", {"denoiser"}),
+        (
+            {"task": "joint", "steps": 10, "objective": "velocity", "verdict_weight": 4},
+            "answer",
+            {"language", "world", "denoiser"},
+        ),
     ],
 }
 # So that perception hands on some agents however little it has learnt.
@@ -61,7 +75,8 @@ def test_what_is_trained_is_what_is_driven(run):
     planner, bundle = run
     recipe = load_recipe(f"{planner}-nano", [SCENES, "data.0.every_s=0", "data.0.path=sim:2"])
     shard = Origin(recipe.data[0], Format.of(recipe.model, False)).shards()[0].open()
-    task = create_task(bundle.load_model(), recipe.stages[-1 - (planner == "wcog")], 0)
+    planning = next(stage for stage in recipe.stages if stage.task in ("chain", "addt"))
+    task = create_task(bundle.load_model(), planning, 0)
     batch = Reader(["images"])([Draws([shard], {"trajectory": 1}, [0])[0]._replace(row=0)])
     options = WCogOptions(reasoning_period_s=0) if planner == "wcog" else None
     driver = load_planner(bundle, "eager", options)
@@ -76,6 +91,46 @@ def test_what_is_trained_is_what_is_driven(run):
             asked, rows = lesson.taught[0][0], task.model.config.image_slot.rows
             assert driver._decoder.tokens[:asked] == lesson.tokens[:asked]
             np.testing.assert_allclose(features[0, rows], driver._decoder.features[rows], atol=1e-4)
+
+
+def joint_task(**keys):
+    """With the shipped weights, and frames of a drive that slows down and speeds up."""
+    recipe = load_recipe("wcog-nano", [*settings({"task": "joint"} | keys), "data.0.path=sim:7"])
+    shard = Origin(recipe.data[0], Format.of(recipe.model, False)).shards()[0].open()
+    draws = Draws([shard], {"reasoning": 1}, [0])
+    task = create_task(Bundle.open("wcog-nano").load_model(), recipe.stages[0], 0)
+    return task, lambda: Reader(["images"])([draws[place] for place in range(8)])
+
+
+def test_the_joint_loss_is_the_sum_of_the_two_stages_and_shows_addt_no_answer():
+    task, batch = joint_task(diffusion_weight=3)
+    apart = [kind(task.model, task.stage)(batch())["loss"] for kind in (Understanding, Denoising)]
+    torch.testing.assert_close(task(batch())["loss"], apart[0] + 3 * apart[1], atol=1e-4, rtol=1e-4)
+
+
+def test_game_cot_can_learn_the_action_that_addt_plans():
+    task, batch = joint_task(own_actions=True)
+    scales = task.model.config.normalisation
+    hasty = scales.ego.model_copy(update={"mean": (5.0, 0, 0) * 8})
+    scales = scales.model_copy(update={"ego": hasty})
+    task.model.config = task.model.config.model_copy(update={"normalisation": scales})
+    PERCEPTS(task.model, seen := batch())
+    assert any("accelerate" not in item.note["reasoning"]["action"] for item in seen.items)
+    assert {t["action"].split(",")[0] for t in task.thoughts(seen).values()} == {"accelerate"}
+    with torch.autocast("cpu"):
+        task(batch())["loss"].sum().backward()
+    assert task.model.denoiser.output.weight.grad.any()
+
+
+def test_short_attention_on_a_cpu_equals_torchs():
+    state = types.SimpleNamespace(device=torch.device("cpu"), mixed_precision="bf16")
+    query, key, value = torch.randn(2, 4, 9, 8), torch.randn(2, 2, 9, 8), torch.randn(2, 2, 9, 8)
+    for options in {}, {"is_causal": True, "scale": 0.7}, {"attn_mask": torch.eye(9) > 0}:
+        attend = functional.scaled_dot_product_attention
+        with fast_attention(state):
+            fast = functional.scaled_dot_product_attention
+        given = (f(query, key, value, enable_gqa=True, **options) for f in (fast, attend))
+        torch.testing.assert_close(*given)
 
 
 def test_diffgrpo_raises_the_held_out_pdms_of_a_policy_that_pulls_to_the_right(tmp_path):
@@ -110,6 +165,16 @@ def test_a_planner_learns_from_the_states_that_it_drove_into(tmp_path, monkeypat
     (own,) = [d for d in bundle.manifest.training.drives if d.name == "sim:16"]
     expert = open_drive("sim:16").track.stamps_ns
     assert own.frames > 0 and own.first_ns == expert[0] and own.last_ns < expert[len(expert) // 2]
+
+
+def test_a_stage_adds_episodes_of_its_families_and_bad_seeds_stop_the_run_at_once(tmp_path):
+    stage = {"task": "chain", "steps": 1, "more_episodes": "16:32", "families": ["pedestrian"]}
+    bundle = trained("geocot-nano", tmp_path / "b", *settings(stage), "data.0.path=sim:2")
+    (more,) = [d for d in bundle.manifest.training.drives if d.name == "sim:16:32"]
+    assert start_ns(23) == more.first_ns and start_ns(31) < more.last_ns < start_ns(32)
+    with pytest.raises(ConfigError, match="none of the seeds 16:20"):
+        trained("geocot-nano", tmp_path / "c", *settings(stage | {"more_episodes": "16:20"}))
+    assert not list(tmp_path.glob("c.run/*"))
 
 
 @pytest.mark.parametrize(

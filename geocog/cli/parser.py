@@ -89,6 +89,9 @@ def build_parser() -> Parser:
     replay.add_argument("--ros", action="store_true", help="through the real node, in lock-step")
     replay.add_argument("--backend", help=f"{_BACKEND}; default: fp32 for a dataset, else auto")
     replay.add_argument("--against", metavar="BUNDLE", help="a second bundle, to compare with")
+    replay.add_argument(
+        "--every", type=float, default=0.0, metavar="S", help="plan one frame in S seconds"
+    )
     replay.add_argument("--workers", type=_positive, help="default: one a core, as memory allows")
     replay.add_argument(
         "--submission", type=Path, metavar="TEAM.yaml", help="for NAVSIM's leaderboard"

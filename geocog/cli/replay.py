@@ -1,4 +1,5 @@
 import argparse
+import functools
 import sys
 
 from geocog.cli.options import selection
@@ -22,11 +23,16 @@ def run(arguments: argparse.Namespace) -> None:
     named = {"trajectory": arguments.trajectory, "reasoning_period_s": arguments.reasoning_period}
     given = {name: value for name, value in named.items() if value is not None}
     options = validated(WCogOptions, given, "options", ConfigError) if given else None
-    how, limits = (arguments.backend, arguments.ros), Limits.read(arguments.vehicle)
-    ours = contender(source, arguments.bundle, *how, options, arguments.composed, limits)
-    against = (
-        contender(source, arguments.against, *how, limits=limits) if arguments.against else None
+    alike = functools.partial(
+        contender,
+        source,
+        backend=arguments.backend,
+        ros=arguments.ros,
+        limits=Limits.read(arguments.vehicle),
+        every_s=arguments.every,
     )
+    ours = alike(arguments.bundle, options=options, composed=arguments.composed)
+    against = alike(arguments.against) if arguments.against else None
     if (report := replay(source, ours, arguments.out, against, arguments.workers, team)) is None:
         return
     for side in filter(None, (report, report["against"])):

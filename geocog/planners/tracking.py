@@ -1,6 +1,7 @@
 """Which queries are objects, and who they are. The network is only asked where they have gone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from geocog.scene.poses import SECOND_NS, Floats, compose, relative, rotate
 # A longer gap, or a larger jump of the pose, is another scene.
 _MAX_GAP_PERIODS = 5
 _MAX_JUMP_M = 10.0
-_SAME_OBJECT_M = 2.0
+_SAME_OBJECT_M = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class Tracker:
         held = best[old_rows] >= config.keep_score
         born = self._births(boxes, best, old_rows[held])
         rows = np.append(old_rows[held], born)
-        ids = np.append(old.ids[held], self._name(ego, boxes[born, :2]))
+        ids = np.append(old.ids[held], self._name(ego, boxes[born, :2], old, held))
 
         def tracks(part: slice) -> _Tracks:
             return _Tracks(
@@ -103,9 +104,8 @@ class Tracker:
 
         carried = None
         if self._due(ego):
-            lost = np.flatnonzero(~held & (old.misses < config.patience))[
-                : config.tracks - len(rows)
-            ]
+            awaited = ~np.isin(old.ids, ids) & (old.misses < config.patience)
+            lost = np.flatnonzero(awaited)[: config.tracks - len(rows)]
             found, carried = tracks(slice(None)), np.append(rows, old_rows[lost])
             self._memory = _Tracks(
                 ego,
@@ -134,20 +134,24 @@ class Tracker:
         for row in np.argsort(-scores[: config.queries], kind="stable"):
             if scores[row] < config.birth_score or len(rows) == config.tracks:
                 break
-            gaps_m = np.linalg.norm(boxes[rows, :2] - boxes[row, :2], axis=1)
-            if (gaps_m > boxes[rows, 3:5].min(axis=1) / 2).all():
+            apart = (boxes[row, :2] - boxes[rows, :2]) @ (1, 1j) * np.exp(-1j * boxes[rows, 6])
+            if (2 * np.abs([apart.real, apart.imag]).T > boxes[rows, 3:5]).any(axis=1).all():
                 rows.append(row)
         return np.array(rows[len(held) :], np.int64)
 
-    def _name(self, ego: EgoState, places_m: Floats) -> Ints:
-        """An object found between two steps keeps its identity until a query carries it."""
+    def _name(self, ego: EgoState, places_m: Floats, old: _Tracks, held: Any) -> Ints:
+        """A new query takes the identity of an object that was just there, if none carries it."""
         ids = np.full(len(places_m), -1, np.int64)
-        if self._fresh:
-            gaps_m = np.linalg.norm(places_m[:, None] - self._fresh.moved(ego).places_m, axis=2)
-            while gaps_m.min(initial=np.inf) < _SAME_OBJECT_M:
-                now, before = np.unravel_index(gaps_m.argmin(), gaps_m.shape)
-                ids[now] = self._fresh.ids[before]
-                gaps_m[now] = gaps_m[:, before] = np.inf
+        seen = self._fresh.moved(ego) if self._fresh else old
+        known = np.append(seen.ids, old.ids)
+        gaps_m = np.linalg.norm(
+            places_m[:, None] - np.vstack([seen.places_m, old.places_m]), axis=2
+        )
+        gaps_m[:, np.isin(known, old.ids[held])] = np.inf
+        while gaps_m.min(initial=np.inf) < _SAME_OBJECT_M:
+            now, before = np.unravel_index(gaps_m.argmin(), gaps_m.shape)
+            ids[now] = known[before]
+            gaps_m[now] = gaps_m[:, known == ids[now]] = np.inf
         new = int((ids < 0).sum())
         ids[ids < 0] = self._next_id + np.arange(new)
         self._next_id += new

@@ -35,6 +35,7 @@ from geocog.scene.ego import EgoState
 from geocog.scene.errors import ConfigError, DriveError
 
 _KIND = "geocog replay"
+_LONGEST_GAP_S = 30
 _PLANS, _JSON, _PAGE, _CSV, _SUBMISSION = (
     "plans",
     "report.json",
@@ -53,20 +54,25 @@ def contender(
     options: WCogOptions | None = None,
     composed: bool = False,
     limits: Limits | None = None,
+    every_s: float = 0.0,
 ) -> Contender:
     """By default a benchmark runs in fp32, and a bag on the back end that a vehicle would use."""
     limits = limits or Limits()
+    if not 0 <= every_s <= _LONGEST_GAP_S:
+        raise ConfigError(f"--every must lie between 0 and {_LONGEST_GAP_S} s, not at {every_s}")
+    if ros and every_s:
+        raise ConfigError("the nodes plan every frame; drop --every or --ros")
     if ros:
         require_ros()
     if bundle == CONSTANT_VELOCITY and not (options or composed):
-        return Contender(None, ConstantVelocity.backend, ros=ros, limits=limits)
+        return Contender(None, ConstantVelocity.backend, ros=ros, limits=limits, every_s=every_s)
     opened = open_bundle(bundle, "wcog" if options or composed else None)
     if isinstance(source, Navsim) and opened.manifest.model.planner == "wcog":
         # Its scenes are single frames, each of which would be due for Game-CoT.
         given = options.model_dump(exclude_unset=True) if options else {}
         options = WCogOptions.model_validate({"reasoning_period_s": 0} | given)
     name = choose_backend(opened, backend or (EXACT if source and source.benchmark else AUTO))
-    return Contender(opened, name, options, ros, composed, limits)
+    return Contender(opened, name, options, ros, composed, limits, every_s)
 
 
 def check_replaceable(out: Path) -> None:
@@ -157,8 +163,9 @@ def replay(
     folders = []
     for who in contenders:
         how = who.id, who.backend, who.options, who.ros, who.composed, who.limits, __version__
+        thinned = [who.every_s] * bool(who.every_s)
         what = scenes, sorted(source.selection.topics.items()), source.path.name
-        folders.append(out / f".resume-{fingerprint(source.files, how, what)}")
+        folders.append(out / f".resume-{fingerprint(source.files, how, what, *thinned)}")
         play_all(source, scenes, who, folders[-1], workers)
     if state := launch_state():
         state.wait_for_everyone()

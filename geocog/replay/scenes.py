@@ -39,7 +39,10 @@ _LEAD_IN_NS, _MARGIN_NS = 2 * SECOND_NS, SECOND_NS // 4
 
 @dataclass(frozen=True)
 class Contender:
-    """A bundle, or None for constant velocity, and how it is run. `backend` has been chosen."""
+    """A bundle, or None for constant velocity, and how it is run. `backend` has been chosen.
+
+    With `every_s`, a replay plans only the first frame of each such stretch of time.
+    """
 
     bundle: Bundle | None
     backend: str
@@ -47,6 +50,7 @@ class Contender:
     ros: bool = False
     composed: bool = False
     limits: Limits = field(default_factory=Limits)
+    every_s: float = 0.0
 
     @property
     def id(self) -> str:
@@ -68,6 +72,18 @@ class Contender:
 def scene_file(folder: Path, index: int, suffix: str = "jsonl") -> Path:
     """The first line of a scene's `jsonl` file describes the scene, and the others are rows."""
     return folder / f"{index}.{suffix}"
+
+
+def _thinning(every_s: float) -> Callable[[int], bool]:
+    """By the clock, so that where a scene starts does not matter."""
+    period_ns, last = round(every_s * SECOND_NS), None
+
+    def due(stamp_ns: int) -> bool:
+        nonlocal last
+        before, last = last, stamp_ns // period_ns
+        return before != last
+
+    return due if period_ns else lambda _: True
 
 
 class ScenePlayer:
@@ -95,9 +111,11 @@ class ScenePlayer:
         config, (start_ns, end_ns) = self._contender.config, owned or ALWAYS
         lead_ns = _LEAD_IN_NS if isinstance(config, WCogConfig) else _MARGIN_NS
         synchroniser, names = Synchroniser(config.cameras), [c.name for c in config.cameras]
+        due = _thinning(0 if drive.scored else self._contender.every_s)
         with self._feed() as feed:
             for event in drive.events(names, owned and (start_ns - lead_ns, end_ns + _MARGIN_NS)):
                 frames = [] if isinstance(event, Failure) else synchroniser.add(event)
+                frames = [frame for frame in frames if due(frame.stamp_ns)]
                 seen = {frame.stamp_ns: frame for frame in frames if isinstance(frame, Observation)}
                 for outcome in [event] if isinstance(event, Failure) else feed(event, frames):
                     if start_ns <= outcome.stamp_ns < end_ns:

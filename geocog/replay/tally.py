@@ -217,7 +217,9 @@ class Tally:
         listed = sum(
             {s.drive: a["listed"] for s, a in zip(self._scenes, self.abouts, strict=True)}.values()
         )
-        if counts["frames"] < listed:
+        if every_s := self.contender.every_s:
+            found.append(f"At most one frame in every {every_s:g} s was planned.")
+        elif counts["frames"] < listed:
             found.append(
                 f"The recording lists {listed} front images, but gave {counts['frames']} frames."
             )

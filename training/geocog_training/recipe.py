@@ -11,6 +11,7 @@ from geocog.models.designs import SIZES, GeoCotDesign, WCogDesign
 from geocog.scene.errors import ConfigError
 from geocog.scene.files import parse_yaml
 from geocog.scene.schema import Schema, validated
+from geocog.sim.seeds import family_of, name_of, parse_seeds
 from geocog_training.stages import GEOCOT_STAGES, WCOG_STAGES, Stage
 
 # A link to training/recipes, so that a wheel holds them too.
@@ -39,6 +40,15 @@ class Data(Schema):
         return Selection(self.scenes, self.split, self.topics, self.calibration)
 
 
+def _episodes(seeds: str | None, stage: Stage, **how: Any) -> Data | None:
+    if not seeds:
+        return None
+    names = [name_of(seed) for seed in parse_seeds(seeds) if family_of(seed) in stage.families]
+    if not names:
+        raise ConfigError(f"{stage.task}: none of the seeds {seeds} is of its families")
+    return Data(path=Path(f"sim:{seeds}"), scenes=tuple(names), **how)
+
+
 class _Head(Schema):
     planner: Literal["geocot", "wcog"] = "geocot"
     size: Literal["nano", "small", "paper"] = "small"
@@ -64,6 +74,14 @@ class Recipe(_Head):
     loaders: int = Field(default=0, ge=0, le=256)
     checkpoint_s: float = Field(default=300.0, ge=0)
     run: Path | None = None
+
+    def joining(self, stage: Stage) -> tuple[Data | None, Data | None]:
+        """The stage's `more_episodes`, and its `own_episodes`, whose frames are twice as close."""
+        first = self.data[0]
+        return (
+            _episodes(stage.more_episodes, stage, every_s=first.every_s, driver=first.driver),
+            _episodes(stage.own_episodes, stage, every_s=first.every_s / 2),
+        )
 
 
 class GeoCotRecipe(Recipe):

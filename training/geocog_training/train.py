@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import filelock
 import torch
@@ -18,7 +17,6 @@ from geocog.models.wcog.model import WCog
 from geocog.planners import open_bundle
 from geocog.runtime.bundle import MANIFEST, Bundle, Training, TrainingStage, check_free, save_bundle
 from geocog.scene.errors import ConfigError
-from geocog.sim.seeds import family_of, name_of, parse_seeds
 from geocog_training import checkpoints
 from geocog_training.closed_loop import OwnDriving, validate
 from geocog_training.data import corpus
@@ -30,7 +28,7 @@ from geocog_training.features import FeatureCache, split_needs
 from geocog_training.labels.game import PHRASES
 from geocog_training.loop import fit
 from geocog_training.machine import accelerated, fast_attention
-from geocog_training.recipe import Data, Recipe
+from geocog_training.recipe import Recipe
 from geocog_training.stages import Grpo, Stage
 from geocog_training.tasks.geocot import Grounding
 from geocog_training.tasks.perception import PRIOR_LOGIT
@@ -47,13 +45,6 @@ _NEEDS = {
     "scene": "boxes, a map and a route",
 }
 _HOW = {"stages", "data", "precision", "cache_features", "loaders", "checkpoint_s", "run"}
-
-
-def _episodes(seeds: str, stage: Stage, every_s: float, driver: Any) -> Data:
-    names = [name_of(seed) for seed in parse_seeds(seeds) if family_of(seed) in stage.families]
-    if not names:
-        raise ConfigError(f"none of the seeds {seeds} is of the families of {stage.task}")
-    return Data(path=Path(f"sim:{seeds}"), scenes=tuple(names), every_s=every_s, driver=driver)
 
 
 class _Run:
@@ -73,6 +64,7 @@ class _Run:
         self._keys = [
             fingerprint([], start, recipe.stages[:done]) for done in range(len(recipe.stages) + 1)
         ]
+        self._joining = [recipe.joining(stage) for stage in recipe.stages]
         self._learning: list[Shard] = []
         self._held: list[Shard] = []
         if small := [s for s in recipe.stages if s.batch < accelerator.num_processes]:
@@ -100,7 +92,8 @@ class _Run:
 
     def estimate(self) -> Estimate:
         found, recipe, state = Estimate(), self._recipe, self._accelerator
-        for own in self._scenes:
+        later = [Origin(more, self._form).shards() for more, _ in self._joining if more]
+        for own in (*self._scenes, *later):
             found.add_data(own)
         left = [stage for done, stage in enumerate(recipe.stages, 1) if not self._finished(done)]
         model = self._new_model() if left else None
@@ -203,13 +196,11 @@ class _Run:
         for done, stage in enumerate(recipe.stages, 1):
             state.wait_for_everyone()
             start = Bundle.open(self._stage_folder(done - 1) / "bundle")
-            first = recipe.data[0]
-            if stage.more_episodes:
-                data = _episodes(stage.more_episodes, stage, first.every_s, first.driver)
-                self._read(Origin(data, self._form).shards(), 0)
-            if stage.own_episodes:
-                data = _episodes(stage.own_episodes, stage, first.every_s / 2, "expert")
-                self._read(Origin(data, self._form, (start.id, OwnDriving(start.path))).shards(), 0)
+            more, own = self._joining[done - 1]
+            if more:
+                self._read(Origin(more, self._form).shards(), 0)
+            if own:
+                self._read(Origin(own, self._form, (start.id, OwnDriving(start.path))).shards(), 0)
             finished = self._finished(done)
             state.wait_for_everyone()
             if not finished:
