@@ -14,6 +14,7 @@ from geocog.logs.writer import write_drive
 from geocog.models.factory import create_geocot
 from geocog.models.motion import decode_poses, encode_poses
 from geocog.runtime.bundle import Bundle
+from geocog.scene.ego import DIRECTIONS
 from geocog.scene.poses import coast
 from geocog.sim.world import demonstration
 from geocog_training.recipe import RECIPES, load_recipe
@@ -44,6 +45,26 @@ def test_settings_override_a_recipe_and_a_typo_names_the_nearest_key(geocog, tmp
     assert [len(load_recipe(path.stem).stages) > 0 for path in RECIPES.glob("*")] == [True] * 8
     errors = geocog("train", "wcog-paper", "stages.5.gruop=3", "--out", tmp_path)[2]
     assert "nearest valid one is 'group'" in errors
+
+
+def test_a_stage_is_named_as_in_stored_runs_until_it_sets_a_newer_key():
+    given = "stages=[{task: addt}, {task: addt, objective: velocity}]"
+    plain, other = map(repr, load_recipe("wcog-small", [given]).stages)
+    assert other != plain
+    assert plain == (
+        "Addt(task='addt', train=('denoiser',), epochs=1, steps=None, batch=2, micro_batch=None, "
+        "optimiser='adamw', learning_rate=0.0003, weight_decay=0.05, warmup=0.1, "
+        "own_episodes=None, ego_weight=2.0, alignment_weight=0.1, draws=1)"
+    )
+
+
+def test_an_empty_instruction_leaves_only_what_varies_in_the_prompt():
+    design = load_recipe("geocot-nano", ['model.instruction=""']).model
+    model = create_geocot(design)
+    prompts = [model.language.prompt_of(np.zeros(7), way) for way in DIRECTIONS]
+    varying = model.config.image_slot.count + 7 + 1
+    assert {len(prompt) for prompt in prompts} == {varying + 2}
+    assert len({tuple(prompt) for prompt in prompts}) == len(DIRECTIONS)
 
 
 def test_accelerations_stand_for_poses_and_never_reverse():

@@ -12,11 +12,11 @@ from geocog.planners import WCogOptions, load_planner
 from geocog.runtime.bundle import Bundle, save_bundle
 from geocog.scene.errors import ConfigError
 from geocog.sim.seeds import start_ns
-from geocog_training import closed_loop
+from geocog_training import closed_loop, machine
 from geocog_training.data.batches import Draws, Reader
 from geocog_training.data.frames import Format
 from geocog_training.data.shards import Origin
-from geocog_training.machine import fast_attention
+from geocog_training.machine import Muon, fast_attention
 from geocog_training.recipe import load_recipe
 from geocog_training.tasks.diffusion import Denoising
 from geocog_training.tasks.perception import PERCEPTS
@@ -75,7 +75,7 @@ def test_what_is_trained_is_what_is_driven(run):
     planner, bundle = run
     recipe = load_recipe(f"{planner}-nano", [SCENES, "data.0.every_s=0", "data.0.path=sim:2"])
     shard = Origin(recipe.data[0], Format.of(recipe.model, False)).shards()[0].open()
-    planning = next(stage for stage in recipe.stages if stage.task in ("chain", "addt"))
+    planning = next(stage for stage in recipe.stages if stage.task in ("chain", "joint"))
     task = create_task(bundle.load_model(), planning, 0)
     batch = Reader(["images"])([Draws([shard], {"trajectory": 1}, [0])[0]._replace(row=0)])
     options = WCogOptions(reasoning_period_s=0) if planner == "wcog" else None
@@ -131,6 +131,21 @@ def test_short_attention_on_a_cpu_equals_torchs():
             fast = functional.scaled_dot_product_attention
         given = (f(query, key, value, enable_gqa=True, **options) for f in (fast, attend))
         torch.testing.assert_close(*given)
+
+
+def test_muon_without_bf16_takes_torchs_step_but_for_rounding(monkeypatch):
+    monkeypatch.setattr(machine, "_has_bf16", lambda: False)
+    gradient, moved = torch.randn(48, 32, generator=torch.Generator().manual_seed(0)), []
+    for kind in (Muon, torch.optim.Muon):
+        weight = torch.nn.Parameter(torch.zeros(48, 32))
+        stepper = kind([weight], lr=1, nesterov=False)
+        for _ in range(2):
+            weight.grad = gradient.clone()
+            stepper.step()
+        moved.append((weight.detach(), stepper.state[weight]["momentum_buffer"]))
+    (wide, memory), (narrow, theirs) = moved
+    assert 0 < (wide - narrow).norm() < 0.05 * narrow.norm()
+    assert torch.equal(memory, theirs) and gradient.bfloat16().dtype == torch.bfloat16
 
 
 def test_diffgrpo_raises_the_held_out_pdms_of_a_policy_that_pulls_to_the_right(tmp_path):

@@ -37,7 +37,8 @@ class Design(Schema):
 
     Networks are named by hub id or folder. Without `pretrained`, a name is one of the built-in
     shapes, which gets random weights and a tiny tokenizer. `dtype` is how they are stored.
-    `instruction` replaces the one that opens the prompt.
+    `instruction` replaces the one that opens the prompt. An empty one takes all fixed words out of
+    the prompt, which tell a network with random weights nothing.
     """
 
     backbone: str = shapes.SMOLVLM

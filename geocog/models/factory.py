@@ -14,7 +14,7 @@ from geocog.models.geocot import text as geocot_text
 from geocog.models.geocot.config import GeoCotConfig
 from geocog.models.geocot.model import GeoCot
 from geocog.models.geometry.loading import create_geometry, load_geometry
-from geocog.models.template import Part, Slot, Text
+from geocog.models.template import Choice, Part, Slot, Text
 from geocog.models.upstream import Weights, load_own, take
 from geocog.models.wcog import text as wcog_text
 from geocog.models.wcog.config import Normalisation, Scaling, WCogConfig
@@ -57,8 +57,13 @@ def _prompt(
     for index, label in enumerate(labels):
         image = backbone.image_slot(index)
         parts += [Text(text=label + chat.image_start), image, Text(text=chat.image_end)]
-    said = status.status_template(design.grammar, design.history_s)
-    return (*parts, *said, *last, Text(text=chat.assistant))
+    parts += [*status.status_template(design.grammar, design.history_s), *last]
+    if design.instruction != "":
+        return (*parts, Text(text=chat.assistant))
+    bare: list[Part] = [part for part in parts if not isinstance(part, Text)]
+    # A tokenizer knows a word whole only behind a space.
+    bare.insert([type(part) for part in bare].index(Choice), Text(text=" "))
+    return (Text(text=chat.special[0]), *bare, Text(text=chat.special[-1]))
 
 
 def _match_words(norm: nn.Module, backbone: Backbone) -> None:

@@ -135,7 +135,7 @@ class Tracker:
             if scores[row] < config.birth_score or len(rows) == config.tracks:
                 break
             apart = (boxes[row, :2] - boxes[rows, :2]) @ (1, 1j) * np.exp(-1j * boxes[rows, 6])
-            if (2 * np.abs([apart.real, apart.imag]).T > boxes[rows, 3:5]).any(axis=1).all():
+            if (boxes[rows, 3:5] < 2 * np.abs([apart.real, apart.imag]).T).any(axis=1).all():
                 rows.append(row)
         return np.array(rows[len(held) :], np.int64)
 

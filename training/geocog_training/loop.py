@@ -1,6 +1,7 @@
 """The steps of one stage, on any number of processes."""
 
 import contextlib
+import itertools
 import logging
 import math
 import time
@@ -19,6 +20,7 @@ from tqdm import tqdm
 from geocog.scene.errors import InferenceError
 from geocog_training import checkpoints
 from geocog_training.data.batches import Batch, Draws, Reader
+from geocog_training.machine import Muon
 from geocog_training.recipe import Recipe
 from geocog_training.stages import Stage
 from geocog_training.tasks.base import Task
@@ -60,9 +62,7 @@ def optimisers(task: Task) -> list[torch.optim.Optimizer]:
     found: list[torch.optim.Optimizer] = [torch.optim.AdamW(rest, betas=(0.9, 0.95), fused=True)]
     if groups["muon"]:
         found.append(
-            torch.optim.Muon(
-                groups["muon"], weight_decay=stage.weight_decay, adjust_lr_fn="match_rms_adamw"
-            )
+            Muon(groups["muon"], weight_decay=stage.weight_decay, adjust_lr_fn="match_rms_adamw")
         )
     return found
 
@@ -75,11 +75,16 @@ class _Steps(torch.utils.data.Dataset[list[Batch]]):
         self._rank, self._ranks = accelerator.process_index, accelerator.num_processes
 
     def places(self, step: int) -> list[list[int]]:
-        """Samples of one kind go together, since they need the same padding."""
+        """Samples of one kind go together, since they need the same padding.
+
+        Only a lone process also cuts between kinds: FSDP needs as many pieces in each.
+        """
         every = range(step * self._stage.batch, (step + 1) * self._stage.batch)
         own = sorted(every[self._rank :: self._ranks], key=self._draws.kind)
         size = self._stage.micro_batch or len(own)
-        return [own[start : start + size] for start in range(0, len(own), size)]
+        kinds = [list(alike) for _, alike in itertools.groupby(own, self._draws.kind)]
+        runs = kinds if self._ranks == 1 else [own]
+        return [one[at : at + size] for one in runs for at in range(0, len(one), size)]
 
     def __getitem__(self, step: int) -> list[Batch]:
         pieces = [self._read([self._draws[place] for place in own]) for own in self.places(step)]

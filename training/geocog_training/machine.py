@@ -17,12 +17,17 @@ _log = logging.getLogger("geocog.training")
 _FEW_TOKENS = 512
 
 
+def _has_bf16() -> bool:
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported()
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 @contextlib.contextmanager
 def accelerated(precision: str) -> Iterator[Accelerator]:
     """Within it, only the first process speaks."""
     on_gpu, level = torch.cuda.is_available(), _log.level
-    fast = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
-    narrow = precision == "bf16" or (precision == "auto" and fast)
+    narrow = precision == "bf16" or (precision == "auto" and _has_bf16())
     handlers = [
         DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
         # Reading a dataset may keep one process busy for hours while the others wait.
@@ -38,6 +43,15 @@ def accelerated(precision: str) -> Iterator[Accelerator]:
         _log.setLevel(level)
         # accelerate would hold the next run in this process to this one's precision.
         AcceleratorState._reset_state()
+
+
+class Muon(torch.optim.Muon):
+    """In fp32 where the hardware lacks bf16, whose emulation takes thirty times as long."""
+
+    def step(self, closure: Any = None) -> Any:
+        narrowed = Tensor.bfloat16 if _has_bf16() else Tensor.clone
+        with mock.patch.object(Tensor, "bfloat16", narrowed):
+            return super().step(closure)
 
 
 def _wide(value: Any) -> Any:

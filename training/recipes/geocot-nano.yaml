@@ -19,3 +19,18 @@ stages:
   - {task: pretrain, steps: 4000, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
   - {task: grounding, steps: 200, batch: 64, optimiser: muon, learning_rate: 3.0e-3, mixture: {regions: 1}}
   - {task: chain, steps: 3000, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8}
+  # With its own mistakes, and more of what it finds hard.
+  - &mending
+    task: chain
+    families: [braking-lead, blocked-lane, turn, pedestrian]
+    more_episodes: "1200:2000"
+    own_episodes: "3000:3400"
+    train: [vision, language, projector]
+    steps: 3000
+    batch: 64
+    micro_batch: 16
+    optimiser: muon
+    learning_rate: 1.5e-3
+    warmup: 0.03
+    level_spread: 2
+    discount: 0.8

@@ -5,7 +5,7 @@ model:
   backbone: simulator
   grammar: compact
   pose_code: accelerations
-  instruction: Drive.
+  instruction: ""
   history_s: [-0.5]
   agents: 4
   cameras:
@@ -15,16 +15,28 @@ model:
     - {name: back_left, width: 144, height: 48, focal_px: 108, centre_px: [71.5, 17], yaw_deg: 110, required: false}
     - {name: back_right, width: 144, height: 48, focal_px: 108, centre_px: [71.5, 17], yaw_deg: -110, required: false}
     - {name: back, width: 144, height: 48, focal_px: 70, centre_px: [71.5, 19], yaw_deg: 180, required: false}
-  perception: {width: 32, heads: 2, cells: 24, range_m: 36, heights_m: [0.1, 1.0], points: 2, encoder_layers: 1, decoder_layers: 2, queries: 32, tracks: 8}
+  perception: {width: 48, heads: 4, cells: 24, range_m: 36, heights_m: [0.1, 1.0], points: 2, encoder_layers: 1, decoder_layers: 2, queries: 144, tracks: 8, birth_score: 0.3}
   denoiser: {width: 64, heads: 2, encoder_blocks: 2, decoder_blocks: 2, aligned_block: 2, latent: 16, temperature: 0.1}
 data:
   - {path: "sim:0:900", driver: disturbed, every_s: 0.6}
 validation: 0.03
 checkpoint_s: 60
 stages:
-  - {task: pretrain, steps: 2500, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
-  - {task: perception, steps: 1500, batch: 32, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
-  - {task: vlm, steps: 1100, batch: 48, micro_batch: 16, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, level_spread: 2, discount: 0.8, mixture: {trajectory: 2, reasoning: 1}}
+  - &pixels {task: pretrain, steps: 2500, batch: 64, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03}
+  - {<<: *pixels, train: [vision, perception], steps: 1500, batch: 24, micro_batch: 8}
+  - {<<: *pixels, task: perception, steps: 2000, batch: 24, micro_batch: 12, learning_rate: 2.0e-3}
   - {task: vae, steps: 400, batch: 128, learning_rate: 3.0e-3}
-  - {task: addt, steps: 4000, batch: 64, draws: 2, optimiser: muon, learning_rate: 3.0e-3, warmup: 0.03, ego_weight: 4}
-  - {task: grpo, steps: 150, batch: 16, group: 12, optimiser: muon, learning_rate: 1.0e-4, discount: 1, drives: 160}
+  - &both
+    <<: *pixels
+    task: joint
+    steps: 5000
+    batch: 32
+    mixture: {trajectory: 7, reasoning: 1}
+    level_spread: 2
+    discount: 0.8
+    verdict_weight: 8
+    draws: 4
+    ego_weight: 4
+    objective: velocity
+    horizon_discount: 0.85
+    diffusion_weight: 4

@@ -15,7 +15,7 @@ from geocog_training.tasks.perception import PERCEPTS
 from geocog_training.tasks.vlm import Thought, Understanding
 
 
-class Joint(Understanding, Denoising):  # type: ignore[misc]
+class Joint(Understanding, Denoising):
     def thoughts(self, batch: Batch) -> dict[int, Thought]:
         thoughts = super().thoughts(batch)
         if not (thoughts and self.stage.own_actions):
