@@ -34,3 +34,4 @@ stages:
     warmup: 0.03
     level_spread: 2
     discount: 0.8
+  - {<<: *mending, more_episodes: null, own_episodes: "3400:3720", steps: 1500, learning_rate: 6.0e-4}

@@ -29,7 +29,7 @@ stages:
   - &both
     <<: *pixels
     task: joint
-    steps: 5000
+    steps: 3000
     batch: 32
     mixture: {trajectory: 7, reasoning: 1}
     level_spread: 2
@@ -40,3 +40,11 @@ stages:
     objective: velocity
     horizon_discount: 0.85
     diffusion_weight: 4
+  # With its own mistakes, in the families that it finds hard.
+  - <<: *both
+    families: [braking-lead, blocked-lane, turn, roundabout]
+    own_episodes: "3000:3240"
+    steps: 2400
+    learning_rate: 1.5e-3
+  - {<<: *both, own_actions: true, mixture: {trajectory: 1, reasoning: 1}, steps: 250, learning_rate: 4.0e-4}
+  - {task: grpo, steps: 60, batch: 16, group: 12, optimiser: muon, learning_rate: 1.0e-4, discount: 1, drives: 60}
