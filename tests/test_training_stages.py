@@ -76,7 +76,8 @@ def test_what_is_trained_is_what_is_driven(run):
     recipe = load_recipe(f"{planner}-nano", [SCENES, "data.0.every_s=0", "data.0.path=sim:2"])
     shard = Origin(recipe.data[0], Format.of(recipe.model, False)).shards()[0].open()
     planning = next(stage for stage in recipe.stages if stage.task in ("chain", "joint"))
-    task = create_task(bundle.load_model(), planning, 0)
+    model = bundle.load_model()
+    task = Denoising(model, planning) if planner == "wcog" else create_task(model, planning, 0)
     batch = Reader(["images"])([Draws([shard], {"trajectory": 1}, [0])[0]._replace(row=0)])
     options = WCogOptions(reasoning_period_s=0) if planner == "wcog" else None
     driver = load_planner(bundle, "eager", options)
