@@ -164,11 +164,13 @@ def test_a_team_goes_from_a_bag_to_a_bundle(request, geocog, tmp_path, caplog, p
 
 def test_driving_questions_are_learnt(tmp_path):
     lines = []
-    for index in range(8):
-        PIL.Image.new("RGB", (64, 32), (30 * index, 90, 90)).save(tmp_path / f"{index}.png")
+    for index in range(32):
+        PIL.Image.new("RGB", (64, 32), (8 * index, 90, 90)).save(tmp_path / f"{index}.png")
         texts = {"user": "May I go?", "assistant": "Wait for the green light."}
         messages = [{"role": role, "content": text} for role, text in texts.items()]
-        lines.append(json.dumps({"images": {"front": f"{index}.png"}, "messages": messages}))
+        # Without a group, the split would depend on the temporary folder's name.
+        line = {"group": index, "images": {"front": f"{index}.png"}, "messages": messages}
+        lines.append(json.dumps(line))
     (tmp_path / "vqa.jsonl").write_text("\n".join(lines))
     stage = {"task": "grounding", "steps": 25, "batch": 4, "mixture": {"vqa": 1}}
     data = f"data=[{{path: 'sim:2', every_s: 5}}, {{path: {tmp_path / 'vqa.jsonl'}}}]"
