@@ -3,6 +3,7 @@ import argparse
 from geocog.cli.sim import print_report
 from geocog.replay.run import contender
 from geocog.ros.messages import provide_messages
+from geocog.runtime import processor
 from geocog.sim.evaluation import Trial, check_replaceable, evaluate
 from geocog.sim.seeds import parse_seeds
 
@@ -17,5 +18,5 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable(arguments.out)
     provide_messages()
     guest = None if arguments.bundle else _trial("wcog-nano")
-    report = evaluate(_trial(arguments.bundle or "geocot-nano"), seeds, arguments.out, guest=guest)
-    print_report(report, arguments.out)
+    trial, workers = _trial(arguments.bundle or "geocot-nano"), min(processor.cores(), 2)
+    print_report(evaluate(trial, seeds, arguments.out, workers, guest), arguments.out)

@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +33,7 @@ from geocog.sim.stack import LocalStack, Stack
 from geocog.sim.world import World
 
 _log = logging.getLogger(__name__)
-_KIND, _BAGS, _PICTURES = "geocog sim", "bags", "pictures"
+_KIND, _BAGS, _PICTURES, _GUEST = "geocog sim", "bags", "pictures", "guest"
 _OUTPUTS = _BAGS, "report.html", "report.json"
 _ANIMATED = 12
 # What is shown of a planner that does not look.
@@ -108,6 +108,14 @@ class _Runner:
         _write(self._folder / f"{seed}.json", row)
 
 
+def _driver(
+    trials: Mapping[str, Trial], folder: Path, seeds: Sequence[int]
+) -> Callable[[tuple[str, int]], None]:
+    """Of a seed, by the trial whose subfolder is named with it."""
+    runners = {part: _Runner(trial, folder / part, seeds) for part, trial in trials.items()}
+    return lambda job: runners[job[0]](job[1])
+
+
 def _write(path: Path, content: object) -> None:
     (partial := path.with_suffix(".partial")).write_text(json.dumps(content), encoding="utf-8")
     partial.replace(path)
@@ -152,13 +160,17 @@ def evaluate(
         raise BundleError(f"the simulator has no {lacking[0]} camera, only {', '.join(RIG)}")
     how = who.id, who.backend, who.options, who.ros, who.limits, __version__
     folder = out / f".resume-{fingerprint([], how, list(vars(trial).values())[1:], seeds[0])}"
-    (folder / _PICTURES).mkdir(parents=True, exist_ok=True)
-    left = [seed for seed in seeds if not (folder / f"{seed}.json").exists()]
-    if done := len(seeds) - len(left):
-        _log.info("resuming: %d of %d episodes are done", done, len(seeds))
-    start = functools.partial(_Runner, trial, folder, seeds)
+    trials, jobs = {"": trial}, [("", seed) for seed in seeds]
+    if guest:
+        trials[_GUEST], jobs = guest, [(_GUEST, seeds[0]), *jobs]
+    for part in trials:
+        (folder / part / _PICTURES).mkdir(parents=True, exist_ok=True)
+    left = [(part, seed) for part, seed in jobs if not (folder / part / f"{seed}.json").exists()]
+    if done := len(jobs) - len(left):
+        _log.info("resuming: %d of %d episodes are done", done, len(jobs))
+    start = functools.partial(_driver, trials, folder, seeds)
     results = shared(start, left, workers or useful_workers(who))
-    for _ in tqdm(results, total=len(seeds), initial=done, unit="episode", disable=None):
+    for _ in tqdm(results, total=len(jobs), initial=done, unit="episode", disable=None):
         pass
 
     rows: list[Row] = [json.loads((folder / f"{seed}.json").read_bytes()) for seed in seeds]
@@ -177,11 +189,8 @@ def evaluate(
     shown = [seed for seed in seeds if (folder / _PICTURES / f"{seed}.json").exists()]
     animations = [_animation(folder, seed) for seed in shown[:_ANIMATED]]
     if guest:
-        (folder / "guest" / _PICTURES).mkdir(parents=True, exist_ok=True)
-        _Runner(guest, folder / "guest", seeds)(seeds[0])
-        animations.append(
-            _animation(folder / "guest", seeds[0]) | {"guest": Path(guest.source).name}
-        )
+        visit = _animation(folder / _GUEST, seeds[0])
+        animations.append(visit | {"guest": Path(guest.source).name})
     page = render("sim.html.j2", **report, animations=animations)
     (out / "report.json").write_text(json.dumps(report, indent=1), encoding="utf-8")
     (out / "report.html").write_text(page, encoding="utf-8")
