@@ -63,7 +63,7 @@ class Path:
 def overlap(a: Floats, b: Floats) -> NDArray[np.bool_]:
     """Whether boxes `[..., 5]` touch: centre x and y, heading, length and width. They broadcast."""
     turn, offset = b[..., 2] - a[..., 2], _complex(b) - _complex(a)
-    cos, sin, apart = np.abs(np.cos(turn)), np.abs(np.sin(turn)), np.False_
+    cos, sin, apart = np.abs(np.cos(turn)), np.abs(np.sin(turn)), np.zeros(turn.shape, bool)
     for one, other in (a, b), (b, a):
         local = 2 * offset * np.exp(-1j * one[..., 2])
         apart = apart | (

@@ -42,7 +42,7 @@ def plan_reference(
     ]
     states = follow(scene, np.concatenate([proposals.poses for proposals in paths]))
     columns = course.judge(states, tracks[~tracks.touching(box)], lights)
-    best_m = totals.gated_progress_m(columns, course.version).max()
+    best_m = float(totals.gated_progress_m(columns, course.version).max())
     columns["ep"] = totals.ego_progress(columns, best_m, course.version)
     scores = totals.total(columns, course.version)
     path, speed = divmod(int(scores.argmax()), len(targets_mps))

@@ -27,7 +27,7 @@ def gated_progress_m(columns: Mapping[str, Floats], version: int) -> Floats:
     return columns["progress_m"] * _gate(columns, version)
 
 
-def ego_progress(columns: Mapping[str, Floats], rival_m: Floats, version: int) -> Floats:
+def ego_progress(columns: Mapping[str, Floats], rival_m: Floats | float, version: int) -> Floats:
     """Progress as a share of the better of its own gated value and the rival's."""
     gated_m = gated_progress_m(columns, version)
     best_m = np.maximum(gated_m, rival_m)

@@ -1,5 +1,6 @@
 """What WCog-VLA's weights assume, readable without torch."""
 
+import math
 from collections.abc import Collection
 from typing import Literal
 
@@ -85,7 +86,7 @@ class Scaling(Schema):
     @classmethod
     def of(cls, samples: Floats, least_std: float = 0.05) -> "Scaling":
         """From `[samples, ...]`, with NaN for what is not known."""
-        flat = np.ma.masked_invalid(samples.reshape(len(samples), np.prod(samples.shape[1:])))
+        flat = np.ma.masked_invalid(samples.reshape(len(samples), math.prod(samples.shape[1:])))
         mean, std = flat.mean(axis=0).filled(0), flat.std(axis=0).filled(1).clip(least_std)
         return cls(mean=tuple(mean), std=tuple(std))
 

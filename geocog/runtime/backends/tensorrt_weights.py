@@ -22,7 +22,7 @@ _SHRINKS = (1.0, 0.92, 0.84)
 _LEAST_SCALE = 2.0**-24
 
 
-def _stored(scales: Matrix) -> NDArray[np.float16]:
+def _stored(scales: NDArray[np.floating]) -> NDArray[np.float16]:
     return np.maximum(scales, _LEAST_SCALE).astype(np.float16)
 
 
