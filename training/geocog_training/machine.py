@@ -49,8 +49,13 @@ class Muon(torch.optim.Muon):
     """In fp32 where the hardware lacks bf16, whose emulation takes thirty times as long."""
 
     def step(self, closure: Any = None) -> Any:
-        narrowed = Tensor.bfloat16 if _has_bf16() else Tensor.clone
-        with mock.patch.object(Tensor, "bfloat16", narrowed):
+        if _has_bf16():
+            return super().step(closure)
+        # torch narrows by the method or to the type, depending on its release.
+        with (
+            mock.patch.object(Tensor, "bfloat16", Tensor.clone),
+            mock.patch.object(torch, "bfloat16", torch.float32),
+        ):
             return super().step(closure)
 
 
