@@ -176,6 +176,7 @@ def test_diffgrpo_raises_the_held_out_pdms_of_a_policy_that_pulls_to_the_right(t
 
 def test_a_planner_learns_from_the_states_that_it_drove_into(tmp_path, monkeypatch):
     monkeypatch.setattr(closed_loop, "EXACT", "eager")
+    monkeypatch.setattr(closed_loop, "_TINY_BYTES", 0)
     stages = {"task": "chain", "steps": 1, "batch": 2, "own_episodes": "16"}
     bundle = trained("geocot-nano", tmp_path / "b", *settings(stages), "data.0.path=sim:2")
     (own,) = [d for d in bundle.manifest.training.drives if d.name == "sim:16"]
