@@ -48,3 +48,20 @@ stages:
     learning_rate: 1.5e-3
   - {<<: *both, own_actions: true, mixture: {trajectory: 1, reasoning: 1}, steps: 250, learning_rate: 4.0e-4}
   - {task: grpo, steps: 60, batch: 16, group: 12, optimiser: muon, learning_rate: 1.0e-4, discount: 1, drives: 60}
+  # More of its own driving, while Game-CoT learns to name what ADDT plans.
+  - <<: *both
+    own_actions: true
+    verdict_weight: 30
+    mixture: {trajectory: 2, reasoning: 1}
+    families: [blocked-lane, merge, turn, roundabout, pedestrian]
+    own_episodes: "3240:3640"
+    steps: 3600
+    learning_rate: 1.5e-3
+  - &naming {<<: *both, own_actions: true, verdict_weight: 100, mixture: {reasoning: 1}, steps: 1200, learning_rate: 6.0e-4}
+  - <<: *naming
+    mixture: {trajectory: 1, reasoning: 1}
+    families: [braking-lead, blocked-lane]
+    more_episodes: "1000:1400"
+    own_episodes: "3520:4000"
+    steps: 1500
+    learning_rate: 1.0e-3
