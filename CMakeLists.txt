@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(geocog_ros)
 
-option(GEOCOG_MESSAGES_ONLY "Leave out the Python code, where pip installs it" OFF)
+option(GEOCOG_MESSAGES_ONLY "Only the messages for Python, where pip installs the code" OFF)
 
 include(msgs/wheels/fix_wheels.cmake)
 find_package(ament_cmake REQUIRED)
@@ -13,6 +13,9 @@ find_package(std_msgs REQUIRED)
 
 file(GLOB messages RELATIVE "${PROJECT_SOURCE_DIR}/msgs" CONFIGURE_DEPENDS msgs/msg/*.msg)
 list(TRANSFORM messages PREPEND "${PROJECT_SOURCE_DIR}/msgs:")
+if(GEOCOG_MESSAGES_ONLY)
+  leave_out_cpp_messages()
+endif()
 rosidl_generate_interfaces(${PROJECT_NAME} ${messages}
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
 

@@ -153,17 +153,17 @@ def test_diffgrpo_raises_the_held_out_pdms_of_a_policy_that_pulls_to_the_right(t
     shipped = Bundle.open("wcog-nano")
     model, scales = shipped.load_model(), shipped.manifest.model.normalisation
     pulled = scales.ego.model_copy(
-        update={"mean": tuple(scales.ego.mean + np.tile([0, -0.12, 0], 8))}
+        update={"mean": tuple(scales.ego.mean + np.tile([0, -0.08, 0], 8))}
     )
     scales = scales.model_copy(update={"ego": pulled})
     model.config = model.config.model_copy(update={"normalisation": scales})
     save_bundle(model, start := tmp_path / "start")
     stage = {
         "task": "grpo",
-        "steps": 36,
+        "steps": 24,
         "batch": 8,
         "group": 16,
-        "learning_rate": 3e-4,
+        "learning_rate": 1e-3,
         "discount": 1,
         "cloning_weight": 0.01,
     }

@@ -8,6 +8,7 @@ find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 find_package(unique_identifier_msgs REQUIRED)
 file(GLOB messages RELATIVE "${PROJECT_SOURCE_DIR}" msg/*.msg)
+leave_out_cpp_messages()
 rosidl_generate_interfaces(${PROJECT_NAME} ${messages}
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs unique_identifier_msgs)
 ament_package()
