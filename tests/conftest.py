@@ -7,6 +7,14 @@ from geocog.runtime.backends.registry import gpu_name
 from geocog.runtime.bundle import save_bundle
 from support import random_geocot, random_wcog
 
+# These go first, so that no worker is left alone with one of them at the end.
+SLOW = "backends training_stages training packaging shipped backbones faults endurance navsim"
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}.py": rank for rank, name in enumerate(SLOW.split())}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu_name():
