@@ -81,3 +81,12 @@ def test_bench_times_wcog_and_its_denoiser(geocog, wcog):
     assert (whole["name"], denoiser["name"], whole["cameras"]) == ("wcog", "wcog/denoiser", 6)
     assert whole["shift_m"] < 1e-4
     assert denoiser["ms"] == whole["stage_ms"]["denoiser"]
+
+
+def test_the_int8_floor_without_vnni_does_not_come_from_torchs_plain_loop(monkeypatch):
+    from geocog.bench import floor
+
+    monkeypatch.setattr("torch.cpu._is_vnni_supported", lambda: False)
+    monkeypatch.setattr(floor, "_quickest_s", lambda work: 1.0)
+    narrow, wide = (floor._rates.__wrapped__(False, kind)[0] for kind in ("int8", "fp32"))
+    assert narrow == 4 * wide

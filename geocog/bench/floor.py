@@ -71,13 +71,15 @@ def _rates(on_gpu: bool, precision: str) -> tuple[float, float]:
     if on_gpu:
         square = square.to(DTYPES.get(precision, torch.float16))
         multiply_s = _quickest_s(lambda: square @ square)
-    elif precision == "int8":
+    elif precision == "int8" and torch.cpu._is_vnni_supported():
         square = (30 * square).to(torch.int8)
         multiply_s = _quickest_s(lambda: torch._int_mm(square, square))
     else:
         # numpy's library is the faster one on some processors, and torch's on others.
         same = square.numpy()
         multiply_s = min(_quickest_s(lambda: square @ square), _quickest_s(lambda: same @ same))
+        # Without VNNI, torch multiplies int8 in a plain loop. At best, four take a float's place.
+        multiply_s *= 0.25 if precision == "int8" else 1
     return side**3 / multiply_s, far.nbytes / _quickest_s(far.sum)
 
 
