@@ -128,6 +128,16 @@ def test_parity_notices_a_wrong_part_of_wcog(wcog, part):
     assert parity.trace(broken, expected).distance(expected) > parity.LIMITS["int8"]
 
 
+def test_parity_covers_a_back_ends_own_denoising_loop(wcog):
+    class Hasty(GraphRunner):
+        def repeat(self, state, schedule, *fixed):
+            return super().repeat(state, schedule[:1], *fixed)
+
+    reference, broken = (select_backend(wcog, "eager") for _ in range(2))
+    broken.runner, expected = Hasty, parity.trace(reference)
+    assert parity.trace(broken, expected).distance(expected) > parity.LIMITS["int8"]
+
+
 def test_parity_notices_wrong_weights(bundle):
     reference = parity.trace(select_backend(bundle, "eager"))
     broken = select_backend(bundle, "eager")

@@ -79,6 +79,10 @@ class _WatchedRunner(Runner):
             self._watch(index, output)
         return outputs
 
+    def repeat(self, state: Array, schedule: Array, *fixed: Array) -> Array:
+        self._watch(0, last := self._runner.repeat(state, schedule, *fixed))
+        return last
+
     def buffer(self, name: str) -> Array:
         return self._runner.buffer(name)
 
