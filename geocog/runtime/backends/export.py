@@ -1,17 +1,22 @@
 """Stages as ONNX graphs."""
 
+import functools
 import logging
 import warnings
 from collections.abc import Sequence
+from unittest import mock
 
 import onnx_ir as ir
 import torch
 from torch import Tensor
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from geocog.models.stages import Call, Stage
 
 # The newest that TensorRT 10.3 (JetPack 6.2) parses.
 OPSET = 20
+# torch would translate its whole library of operators for each graph, which takes a second.
+_operators = functools.cache(ONNXRegistry.from_torchlib)
 
 
 def export(stage: Stage, cache: Tensor | Sequence[Tensor] | None = None) -> ir.Model:
@@ -25,7 +30,8 @@ def export(stage: Stage, cache: Tensor | Sequence[Tensor] | None = None) -> ir.M
     # A `Call` takes all its inputs as one argument.
     arguments = [tuple(shapes)] if isinstance(stage.module, Call) else shapes
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(), torch.no_grad():
+    once = mock.patch.object(ONNXRegistry, "from_torchlib", staticmethod(_operators))
+    with warnings.catch_warnings(), torch.no_grad(), once:
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             stage.module.eval(),
