@@ -1,8 +1,11 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import forks
+from geocog.planners import selection
 from geocog.runtime.backends.registry import gpu_name
 from geocog.runtime.bundle import save_bundle
 from support import random_geocot, random_wcog
@@ -31,6 +34,21 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEOCOG_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_checks(tmp_path_factory):
+    """Only for this process: the nodes of other tests start the checker as they do for users."""
+
+    def check(*arguments):
+        log = tmp_path_factory.mktemp("check") / "log"
+        code = forks.status(forks.start(selection._CHECKER, *arguments, log=log))
+        return subprocess.CompletedProcess(arguments, code, "", log.read_text())
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not gpu_name():
+            patch.setattr(selection, "_check_apart", check)
+        yield
 
 
 @pytest.fixture(scope="session")

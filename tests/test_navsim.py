@@ -8,7 +8,6 @@ import os
 import pickle
 import shutil
 import socket
-import subprocess
 import sys
 import types
 
@@ -16,6 +15,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
+import forks
 from dataset_files import log_frames, navsim_cameras, token, write, write_navsim
 from geocog.logs.navsim import pickles
 from geocog.logs.source import Selection
@@ -182,24 +182,12 @@ def test_scores_do_not_depend_on_workers_launchers_or_interruptions(
         probe.bind(("127.0.0.1", 0))
         group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
     group |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
-    command = [
-        sys.executable,
-        "-m",
-        "geocog",
-        "replay",
-        root,
-        "--bundle",
-        how[0],
-        "--backend",
-        how[1],
-        "--out",
-        tmp_path / "ranks",
-    ]
+    command = "geocog", "replay", root, "--bundle", how[0], "--backend", how[1], "--out"
     ranks = [
-        subprocess.Popen(command, env=os.environ | group | {"RANK": r, "LOCAL_RANK": r})
+        forks.start(*command, tmp_path / "ranks", log=tmp_path / r, RANK=r, LOCAL_RANK=r, **group)
         for r in "01"
     ]
-    assert [rank.wait(200) for rank in ranks] == [0, 0]
+    assert [forks.status(rank) for rank in ranks] == [0, 0]
     assert scores({"frames": read_rows(tmp_path / "ranks" / FRAMES)}) == scores(expected)
 
 

@@ -1,8 +1,5 @@
 import json
-import os
 import socket
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -10,6 +7,7 @@ import PIL.Image
 import pytest
 import torch
 
+import forks
 from geocog.logs.writer import write_drive
 from geocog.models.factory import create_geocot
 from geocog.models.motion import decode_poses, encode_poses
@@ -77,8 +75,8 @@ def test_accelerations_stand_for_poses_and_never_reverse():
 
 
 def launch(out, given, **environment):
-    command = [sys.executable, "-m", "geocog", "train", "wcog-nano", *given, "--out", out]
-    return subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | environment)
+    log = out.with_name(f"log{environment.get('RANK', '')}")
+    return forks.start("geocog", "train", "wcog-nano", *given, "--out", out, log=log, **environment)
 
 
 # Diffusion draws noise, and VAE latents, for each sample.
@@ -93,7 +91,7 @@ NOISY += ["stages.0.optimiser=adamw"]
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     out = tmp_path_factory.mktemp("alone") / "bundle"
-    assert launch(out, NOISY).wait() == 0
+    assert forks.status(launch(out, NOISY)) == 0
     return [weights([model]) for model in stage_models(out)]
 
 
@@ -103,20 +101,20 @@ def test_two_processes_give_the_same_update_as_one_with_twice_the_batch(alone, t
     group |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
     given = [*NOISY, "stages.0.micro_batch=1"]
     ranks = [launch(tmp_path / "b", given, RANK=r, LOCAL_RANK=r, **group) for r in ("0", "1")]
-    assert [rank.wait() for rank in ranks] == [0, 0]
+    assert [forks.status(rank) for rank in ranks] == [0, 0]
     together = weights([Bundle.open(tmp_path / "b").load_model()])
     assert (together - alone[1]).norm() < 1e-3 * (alone[1] - alone[0]).norm()
 
 
-def test_a_killed_run_resumes_to_the_same_weights(alone, tmp_path, capfd):
+def test_a_killed_run_resumes_to_the_same_weights(alone, tmp_path):
     process = launch(tmp_path / "b", [*NOISY, "checkpoint_s=0"])
     while not list(tmp_path.glob("b.run/*/checkpoint-[3-9]")):
-        assert process.poll() is None
+        assert process.is_alive()
         time.sleep(0.005)
     process.kill()
-    assert (process.wait(), (tmp_path / "b").exists()) == (-9, False)
-    assert launch(tmp_path / "b", [*NOISY, "loaders=1"]).wait() == 0
-    assert "addt: resuming at step" in capfd.readouterr().err
+    assert (forks.status(process), (tmp_path / "b").exists()) == (-9, False)
+    assert forks.status(launch(tmp_path / "b", [*NOISY, "loaders=1"])) == 0
+    assert "addt: resuming at step" in (tmp_path / "log").read_text()
     assert torch.equal(weights([Bundle.open(tmp_path / "b").load_model()]), alone[1])
 
 

@@ -125,11 +125,16 @@ def faster_than(bundle_id: str, backend: str) -> list[str]:
     ]
 
 
-def verify(bundle: Bundle, name: str) -> Verdict:
-    """Compile and check `name`, unless that has been done.
+def _check_apart(*arguments: str) -> "subprocess.CompletedProcess[str]":
+    """In a child process, so that the memory goes back and a crashing compiler is only an error."""
+    command = [sys.executable, "-m", _CHECKER, *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, check=False, preexec_fn=end_with_parent
+    )
 
-    A child process does it, so that the memory goes back and a crashing compiler is only an error.
-    """
+
+def verify(bundle: Bundle, name: str) -> Verdict:
+    """Compile and check `name`, unless that has been done."""
     if reason := registry.obstacle(name):
         raise BackendError(f"{name} cannot run here: {reason}")
     folder = _folder(bundle, name)
@@ -142,10 +147,7 @@ def verify(bundle: Bundle, name: str) -> Verdict:
         _log.info("compiling %s and checking it against eager torch, once for this bundle", name)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        command = [sys.executable, "-m", _CHECKER, name, str(bundle.path), str(folder)]
-        child = subprocess.run(
-            command, capture_output=True, text=True, check=False, preexec_fn=end_with_parent
-        )
+        child = _check_apart(name, str(bundle.path), str(folder))
         if not (verdict := Verdict.read(folder)):
             (log := folder / "build.log").write_text(child.stdout + child.stderr, encoding="utf-8")
             cause = (child.stderr.strip() or f"exit status {child.returncode}").splitlines()[-1]
