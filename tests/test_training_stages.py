@@ -5,6 +5,7 @@ import types
 import numpy as np
 import pytest
 import torch
+from scipy.fft import dct
 from torch.nn import functional
 
 from geocog.logs.sources import open_drive
@@ -18,10 +19,12 @@ from geocog_training.data.frames import Format
 from geocog_training.data.shards import Origin
 from geocog_training.machine import Muon, fast_attention
 from geocog_training.recipe import load_recipe
+from geocog_training.stages import Chain
 from geocog_training.tasks.diffusion import Denoising
 from geocog_training.tasks.perception import PERCEPTS
 from geocog_training.tasks.registry import create_task
 from geocog_training.tasks.vlm import Understanding
+from support import random_geocot
 from trainings import SCENES, changed, settings, stage_models, trained
 
 STAGES = {
@@ -121,6 +124,39 @@ def test_game_cot_can_learn_the_action_that_addt_plans():
     with torch.autocast("cpu"):
         task(batch())["loss"].sum().backward()
     assert task.model.denoiser.output.weight.grad.any()
+
+
+def test_the_gist_of_addts_plan_teaches_the_language_model_and_leaves_addt_alone():
+    task, batch = joint_task(own_actions=True, gist_weight=2, reasoning_weight=3)
+    plain = create_task(task.model, task.stage.model_copy(update={"gist_weight": 0}), 0)
+    torch.nn.init.normal_(task.gist.weight, std=0.01)
+    found, without = task(batch()), plain(batch())
+    extra = found["loss"] - without["loss"]
+    torch.testing.assert_close(extra, 2 * found["gist"], atol=1e-4, rtol=1e-4)
+    extra.sum().backward()
+    language, addt = task.model.backbone.text.layers[0].mlp.up_proj, task.model.denoiser.output
+    assert language.weight.grad.abs().max() > 1e-4 > addt.weight.grad.abs().max()
+    with pytest.raises(ConfigError, match="gist_weight needs own_actions"):
+        joint_task(gist_weight=1)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_level_detail_stores_the_smooth_rows_that_it_trained_with(tied):
+    model = random_geocot(grammar="compact")
+    words, first = model.backbone.text.embed_tokens, model.tokenizer.token_to_id("<level0>")
+    if tied:
+        model.backbone.output.weight = words.weight
+    before, keys = words.weight.detach().clone(), {*model.state_dict()}
+    task = create_task(model, Chain(task="chain", level_detail=8), 0)
+    words(torch.tensor(first + 500)).sum().backward()
+    (gradient,) = [weight.grad for weight in task.parameters() if weight.grad is not None]
+    assert gradient[first + 501].min() > 0.9 * gradient[first + 500].max() > 0
+    used, after = words.weight.detach().clone(), task.finish().state_dict()
+    assert after.keys() == keys and (model.backbone.output.weight is words.weight) == tied
+    torch.testing.assert_close(words.weight, used)
+    assert torch.equal(used[:first], before[:first])
+    had, kept = (dct(rows[first : first + 1001].numpy(), axis=0) for rows in (before, used))
+    np.testing.assert_allclose(kept, had * (np.arange(1001) <= 125)[:, None], atol=0.01)
 
 
 def test_short_attention_on_a_cpu_equals_torchs():

@@ -16,7 +16,10 @@ Kind = Literal["trajectory", "regions", "reasoning", "vqa", "boxes", "truth", "s
 Weight = Annotated[float, Field(ge=0)]
 _GeoCotPart = Literal["vision", "language", "projector"]
 # A stage's repr names its folder. These keys join it only once set, so that stored runs resume.
-_NAMED_IF_SET = {"more_episodes", "families", "verdict_weight", "objective", "horizon_discount"}
+_NAMED_IF_SET = {
+    *("more_episodes", "families", "level_detail", "objective", "horizon_discount"),
+    *("verdict_weight", "reasoning_weight", "gist_weight"),
+}
 
 
 class Stage(Schema):
@@ -75,12 +78,14 @@ class Pretrain(Stage):
 class LanguageStage(Stage):
     """With a `lora` rank, the language model's own weights stay as they are until the end.
 
-    In the compact grammar, a number's label is spread over `level_spread` neighbouring levels.
+    In the compact grammar, a number's label is spread over `level_spread` neighbouring levels,
+    and with `level_detail`, the levels' embeddings keep nothing that varies within so many.
     Each planned pose counts `discount` times as much as the one before.
     """
 
     lora: int = Field(default=0, ge=0, le=1024)
     level_spread: float = Field(default=1.0, gt=0)
+    level_detail: float | None = Field(default=None, gt=1)
     discount: float = Field(default=1.0, gt=0, le=1)
     mixture: Mapping[Any, Weight]
 
@@ -157,13 +162,23 @@ class Addt(Stage):
 class Joint(Vlm, Addt):
     """Both at once, so that the language model's states come to suit ADDT.
 
-    With `own_actions`, Game-CoT learns to choose what ADDT plans, not what the driver did.
+    With `own_actions`, Game-CoT learns to choose what ADDT plans, not what the driver did. An
+    action tells little of a plan, so with `gist_weight` a head that is not kept also reads the
+    numbers behind it off the states that write Game-CoT. `reasoning_weight` is that of its words.
     """
 
     task: Literal["joint"]  # type: ignore[assignment]
     train: tuple[Literal["language", "world", "denoiser"], ...] = ("language", "world", "denoiser")  # type: ignore[assignment]
     diffusion_weight: Weight = 1.0
     own_actions: bool = False
+    reasoning_weight: Weight = 1.0
+    gist_weight: Weight = 0.0
+
+    @model_validator(mode="after")
+    def _has_a_plan_to_read(self) -> "Joint":
+        if self.gist_weight and not self.own_actions:
+            raise ValueError("gist_weight needs own_actions")
+        return self
 
 
 class Grpo(Stage):

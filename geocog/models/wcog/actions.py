@@ -17,15 +17,30 @@ _TURN_RAD = math.radians(30)
 _LANE_CHANGE_M = (1.5, 5.5)
 
 
-def action_of(speed_mps: float, times_s: Floats, poses: Floats) -> tuple[str, str]:
-    """The speed and course of one or more poses `[n, 3]`, in the frame of a vehicle that now moves
-    at `speed_mps`. Only the first four seconds count.
-    """
+def _horizon(times_s: Floats, poses: Floats) -> tuple[Floats, float]:
+    """The poses from now to the horizon, and the speed there."""
     count = max(int(np.searchsorted(times_s, HORIZON_S + 1e-6)), 1)
     times, poses = np.append(0.0, times_s[:count]), np.vstack([np.zeros(3), poses[:count]])
     # Over half a second at least, so that a fine trajectory's noise is not taken for speed.
     start = max(int(np.searchsorted(times, times[-1] - 0.5 + 1e-6)) - 1, 0)
-    final_mps = math.dist(poses[-1, :2], poses[start, :2]) / (times[-1] - times[start])
+    return poses, math.dist(poses[-1, :2], poses[start, :2]) / (times[-1] - times[start])
+
+
+def gist_of(speed_mps: float, times_s: Floats, poses: Floats) -> Floats:
+    """What `action_of` goes by, each in -1..1 and steepest near its thresholds: the change of
+    speed, whether it still moves, its way to the left and its turn.
+    """
+    poses, final_mps = _horizon(times_s, poses)
+    change = (final_mps - abs(speed_mps)) / (2 * _SPEED_CHANGE_MPS)
+    left, turn = poses[-1, 1] / (2 * _LANE_CHANGE_M[0]), poses[-1, 2] / _TURN_RAD
+    return np.tanh([change, final_mps - STANDING_MPS, left, turn])
+
+
+def action_of(speed_mps: float, times_s: Floats, poses: Floats) -> tuple[str, str]:
+    """The speed and course of one or more poses `[n, 3]`, in the frame of a vehicle that now moves
+    at `speed_mps`. Only the first four seconds count.
+    """
+    poses, final_mps = _horizon(times_s, poses)
     change_mps = final_mps - abs(speed_mps)
     speed = ACCELERATE if change_mps > 0 else SLOW_DOWN
     if final_mps < STANDING_MPS:

@@ -21,6 +21,7 @@ from geocog.scene.ego import DIRECTIONS
 from geocog.scene.poses import Floats
 from geocog_training.data.batches import Batch, Item
 from geocog_training.tasks.base import Metrics, Task
+from geocog_training.tasks.levels import settle, smooth_levels
 
 _MOST_VQA_TOKENS = 512
 
@@ -80,8 +81,13 @@ class LanguageTask(Task):
             # Levels are new tokens, which have everything to learn.
             for table in (text.embed_tokens, model.backbone.output):
                 table.requires_grad_(first is not None)
+        self._smooth = []
+        if first and stage.level_detail and "language" in stage.train:
+            self._smooth = smooth_levels(model.backbone, first, stage.level_detail)
 
     def finish(self) -> Any:
+        for table in self._smooth:
+            settle(table)
         for adapter in self._adapters:
             adapter.merge_and_unload()
         return self.model
