@@ -17,7 +17,7 @@ def _run(arguments, environment, log):
     os.environ.clear()
     os.environ.update(environment)
     torch.set_num_threads(1)
-    with open(log, "wb") as file:
+    with log.open("wb") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.argv = arguments
