@@ -25,6 +25,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def keep_to_share(index: int, processes: int) -> None:
+    """Leave the other cores to the other processes, whose threads would spin against ours."""
+    allowed = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, allowed[index % len(allowed) :: processes])
+
+
 def peak_mib(pid: int) -> float:
     """Of a process's resident memory. getrusage would count in what it was forked from."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(encoding="utf-8"))

@@ -15,11 +15,11 @@ Result = TypeVar("Result")
 _work: Callable[[Any], Any]
 
 
-def _start(cores: Any, start: Callable[[], Callable[[Any], Any]]) -> None:
+def _start(places: Any, start: Callable[[], Callable[[Any], Any]]) -> None:
     global _work
     end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.sched_setaffinity(0, cores.get())
+    processor.keep_to_share(*places.get())
     os.environ["OMP_NUM_THREADS"] = str(processor.cores())
     _work = start()
 
@@ -35,11 +35,11 @@ def shared(
     if (workers := min(workers, len(items))) <= 1:
         yield from map(start(), items) if items else ()
         return
-    context, allowed = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
-    cores = context.SimpleQueue()
+    context = multiprocessing.get_context("spawn")
+    places = context.SimpleQueue()
     for worker in range(workers):
-        cores.put(allowed[worker % len(allowed) :: workers])
-    with ProcessPoolExecutor(workers, context, _start, (cores, start)) as pool:
+        places.put((worker, workers))
+    with ProcessPoolExecutor(workers, context, _start, (places, start)) as pool:
         try:
             yield from pool.map(_do, items, chunksize=min(1 + len(items) // (8 * workers), 32))
         finally:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import logging
+import os
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -12,6 +13,8 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from accelerate.state import AcceleratorState
 from torch import Tensor
 from torch.nn import functional
+
+from geocog.runtime import processor
 
 _log = logging.getLogger("geocog.training")
 _FEW_TOKENS = 512
@@ -36,6 +39,8 @@ def accelerated(precision: str) -> Iterator[Accelerator]:
     state = Accelerator(
         mixed_precision="bf16" if narrow else "no", cpu=not on_gpu, kwargs_handlers=handlers
     )
+    if not on_gpu and state.num_processes > 1:
+        processor.keep_to_share(state.local_process_index, int(os.getenv("LOCAL_WORLD_SIZE", "1")))
     _log.setLevel(level if state.is_main_process else logging.ERROR)
     try:
         yield state

@@ -24,6 +24,8 @@ from geocog_training.tasks.base import Metrics, Task
 from geocog_training.tasks.levels import settle, smooth_levels
 
 _MOST_VQA_TOKENS = 512
+# In bf16 a CPU compiles its products for each new shape, so lengths are rounded up to these.
+_ROUND_TOKENS, _ROUND_PICKS = 16, 64
 
 
 @dataclass
@@ -44,7 +46,8 @@ def read(
     model: Any, batch: Batch, sequences: Sequence[Sequence[int]], features: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The tokens, padded at the end, and the language model's states."""
-    tokens = np.zeros((len(sequences), max(map(len, sequences))), np.int64)
+    longest = max(map(len, sequences))
+    tokens = np.zeros((len(sequences), longest + -longest % _ROUND_TOKENS), np.int64)
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence
     positions, ids = batch.put([model.language.positions(row) for row in tokens]), batch.put(tokens)
@@ -143,6 +146,7 @@ class LanguageTask(Task):
         for closed in (True, False):
             if not (own := [pick for pick in picks if (pick[3] is not None) == closed]):
                 continue
+            own += [(*own[0][:2], 0.0, own[0][3])] * (-len(own) % _ROUND_PICKS)
             rows, places, weights, options = zip(*own, strict=True)
             row, place, weight = (
                 batch.put(rows),
