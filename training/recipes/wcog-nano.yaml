@@ -65,3 +65,14 @@ stages:
     own_episodes: "3520:4000"
     steps: 1500
     learning_rate: 1.0e-3
+  - <<: *naming
+    mixture: {trajectory: 1, reasoning: 11}
+    verdict_weight: 30
+    reasoning_weight: 5
+    gist_weight: 4
+    level_detail: 8
+    families: [braking-lead, blocked-lane, turn, roundabout, pedestrian]
+    own_episodes: "3000:3320"
+    steps: 5400
+    batch: 48
+    learning_rate: 1.5e-3
