@@ -28,8 +28,8 @@ def _has_bf16() -> bool:
 
 @contextlib.contextmanager
 def accelerated(precision: str) -> Iterator[Accelerator]:
-    """Within it, only the first process speaks."""
-    on_gpu, level = torch.cuda.is_available(), _log.level
+    """Within it, only the first process speaks, and on CPUs each keeps to cores of its own."""
+    on_gpu, level, cores = torch.cuda.is_available(), _log.level, os.sched_getaffinity(0)
     narrow = precision == "bf16" or (precision == "auto" and _has_bf16())
     handlers = [
         DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
@@ -46,6 +46,7 @@ def accelerated(precision: str) -> Iterator[Accelerator]:
         yield state
     finally:
         _log.setLevel(level)
+        os.sched_setaffinity(0, cores)
         # accelerate would hold the next run in this process to this one's precision.
         AcceleratorState._reset_state()
 
